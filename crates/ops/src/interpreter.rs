@@ -2,8 +2,8 @@
 
 use std::{cell::RefCell, panic::Location};
 
-use lawgrad_cpu::{Executable, evaluate_all};
-use lawgrad_ir::{Builder, Graph, Op, Primitive, Result, Term, Var};
+use lawgrad_cpu::evaluate_all;
+use lawgrad_ir::{Graph, Op, Result, Term, Var};
 use lawgrad_tensor_core::HostTensor;
 use smallvec::{SmallVec, smallvec};
 
@@ -36,35 +36,6 @@ pub fn eager<I: Tree<Tensor>, O: Tree<Value>>(
         });
         trace.builder.status().map(|()| tensors)
     })
-}
-
-/// From this many elements on, fusing a few operations saves more than compiling them costs.
-const WORTH_COMPILING: usize = 32 << 10;
-
-/// The data of `terms`, which are all that `builder` was used for.
-pub(crate) fn compute(builder: &Builder, terms: &[Term<'_>]) -> Result<SmallVec<[HostTensor; 1]>> {
-    builder.status()?;
-    let is_large = |graph: &Graph, var| {
-        graph.ty(var).shape.evaluate(|_| None).is_ok_and(|x| x.count() >= WORTH_COMPILING)
-    };
-    let fusible = {
-        let graph = builder.graph();
-        let passes = graph.nodes().iter().filter(|node| {
-            matches!(
-                node.primitive(),
-                Some(Primitive::Elementwise(_) | Primitive::Reduce(..) | Primitive::Matmul)
-            ) && node.args.iter().any(|&var| is_large(&graph, var))
-        });
-        passes.count() > 1
-    };
-    if !fusible {
-        let interpreter = Interpreter::default();
-        return terms.iter().map(|&term| Ok(interpreter.tensor(term)?.0)).collect();
-    }
-    terms.iter().for_each(|&term| builder.output("", term));
-    let mut results = Vec::new();
-    Executable::compile(&builder.finish()?)?.run(&mut results)?;
-    Ok(results.into())
 }
 
 /// The data of each variable that has been computed.

@@ -22,12 +22,14 @@
 //! | `recording` | The trace being recorded on this thread |
 //! | `program` | [`trace`], [`trace_mut`], [`Traced`] and [`Compiled`] |
 //! | `interpreter` | [`eager`] |
+//! | `computation` | Computing what a call on tensors has recorded |
 //! | `gradient` | [`value_and_grad`], [`grad`], [`jvp`] and [`vjp`] |
 //! | `device` | [`Device`], [`with_threads`] and [`with_simd`] |
 
 #![forbid(unsafe_code)]
 
 pub mod arguments;
+mod computation;
 mod device;
 mod gradient;
 mod interpreter;

@@ -13,10 +13,7 @@ use lawgrad_shape::Expr;
 use lawgrad_transforms::Transforms;
 use smallvec::SmallVec;
 
-use crate::{
-    Dim, Tensor, Value,
-    interpreter::{self, Interpreter},
-};
+use crate::{Dim, Tensor, Value, computation, interpreter::Interpreter};
 
 /// Tells one trace from every other in the process.
 pub(crate) type TraceId = NonZeroU64;
@@ -161,7 +158,7 @@ pub(crate) fn compute_all<const N: usize>(
 ) -> Result<[Tensor; N]> {
     let trace = Trace::new(caller, None);
     let mut tensors =
-        interpreter::compute(&trace.builder, &attempt(&trace, operation))?.into_iter();
+        computation::compute(&trace.builder, &attempt(&trace, operation))?.into_iter();
     Ok(std::array::from_fn(|_| tensors.next().map_or_else(Tensor::stand_in, Tensor)))
 }
 
