@@ -15,8 +15,11 @@ pub(crate) struct Mode {
     compiled: bool,
     /// The forward pass and then the gradients, as in a training step.
     backward: bool,
+    /// About how long to time it for.
+    seconds: f64,
 }
 
+#[derive(Default)]
 pub(crate) struct Answer {
     pub(crate) values: Vec<Tensor>,
     pub(crate) gradients: Vec<Tensor>,
@@ -55,7 +58,7 @@ impl Case<'_> {
         [results, gradients].concat()
     }
 
-    fn runner(&self, Mode { compiled, backward }: Mode) -> Outcome<Runner<'_>> {
+    fn runner(&self, compiled: bool, backward: bool) -> Outcome<Runner<'_>> {
         let tensors = if backward { &self.all } else { &self.inputs };
         if compiled {
             let mut failure = None;
@@ -75,15 +78,16 @@ impl Case<'_> {
 
     /// What eager code gives, once compiled code has given the same bits.
     fn results(&self, backward: bool) -> Outcome<Vec<Tensor>> {
-        let results = self.runner(Mode { compiled: false, backward })?()?;
-        let compiled = self.runner(Mode { compiled: true, backward })?()?;
+        let results = self.runner(false, backward)?()?;
+        let compiled = self.runner(true, backward)?()?;
         require_same(&results, &compiled, "eager and compiled results differ")?;
         Ok(results)
     }
 
     fn time(&self, mode: Mode) -> Outcome<f64> {
-        let (run, dense) = (self.runner(mode)?, self.request.dense[usize::from(mode.backward)]);
-        median_time(&|| {
+        let run = self.runner(mode.compiled, mode.backward)?;
+        let dense = self.request.dense[usize::from(mode.backward)];
+        median_time(mode.seconds, &|| {
             let mut results = run()?;
             for result in results.iter_mut().filter(|_| dense) {
                 *result = result.contiguous()?;
@@ -93,10 +97,14 @@ impl Case<'_> {
     }
 }
 
-/// Runs the call of `request` in every mode, and times those that it asks for.
+/// Times the modes that `request` lists. If there are none, it gives the results of its call.
 pub(crate) fn answer(request: &Request, all: Vec<Tensor>) -> Outcome<Answer> {
     let inputs = all[..all.len() - request.cotangents].to_vec();
     let case = Case { request, call: table::call(request)?, inputs, all };
+    if !request.timed.is_empty() {
+        let times = request.timed.iter().map(|&mode| case.time(mode)).collect::<Outcome<_>>()?;
+        return Ok(Answer { times, ..Answer::default() });
+    }
     let values = case.results(false)?;
     let mut gradients = Vec::new();
     if !request.variables.is_empty() {
@@ -104,8 +112,7 @@ pub(crate) fn answer(request: &Request, all: Vec<Tensor>) -> Outcome<Answer> {
         gradients = results.split_off(results.len() - request.variables.len());
         require_same(&values, &results, "a value changes under a derivative")?;
     }
-    let times = request.timed.iter().map(|&mode| case.time(mode)).collect::<Outcome<_>>()?;
-    Ok(Answer { values, gradients, times })
+    Ok(Answer { values, gradients, times: Vec::new() })
 }
 
 /// Compares bits. Any NaN counts as any other.
@@ -121,20 +128,22 @@ fn require_same(left: &[Tensor], right: &[Tensor], otherwise: &str) -> Outcome<(
     if same { Ok(()) } else { Err(Failure::Broken(otherwise.into())) }
 }
 
-/// The same method as `median_time` in `peers/sweep.py`.
-fn median_time(call: &dyn Fn() -> Outcome<Vec<Tensor>>) -> Outcome<f64> {
+/// The same method as `median_time` in `peers/sweep.py`. Calls for half of `seconds` wake the threads
+/// and fill the caches, and then the samples take `seconds`.
+fn median_time(seconds: f64, call: &dyn Fn() -> Outcome<Vec<Tensor>>) -> Outcome<f64> {
     const SAMPLE_S: f64 = 1e-4;
-    const ENOUGH_S: f64 = 1e-2;
-    const SAMPLES: std::ops::RangeInclusive<usize> = 3..=7;
-    let mean = |repeats: usize| -> Outcome<f64> {
-        let start = Instant::now();
-        (0..repeats).try_for_each(|_| call().map(|results| drop(black_box(results))))?;
-        Ok(start.elapsed().as_secs_f64() / repeats as f64)
+    const LEAST_SAMPLES: usize = 3;
+    let sorted_means = |repeats: usize, least: usize, seconds: f64| -> Outcome<Vec<f64>> {
+        let (mut samples, first) = (Vec::new(), Instant::now());
+        while samples.len() < least || first.elapsed().as_secs_f64() < seconds {
+            let start = Instant::now();
+            (0..repeats).try_for_each(|_| call().map(|results| drop(black_box(results))))?;
+            samples.push(start.elapsed().as_secs_f64() / repeats as f64);
+        }
+        samples.sort_by(f64::total_cmp);
+        Ok(samples)
     };
-    let warm = mean(1)?.min(mean(1)?).max(1e-8);
-    let repeats = (SAMPLE_S / warm).ceil() as usize;
-    let count = ((ENOUGH_S / warm) as usize).clamp(*SAMPLES.start(), *SAMPLES.end());
-    let mut samples = (0..count).map(|_| mean(repeats)).collect::<Outcome<Vec<_>>>()?;
-    samples.sort_by(f64::total_cmp);
-    Ok(samples[count / 2])
+    let warm = sorted_means(1, 2, seconds / 2.0)?[0].max(1e-8);
+    let samples = sorted_means((SAMPLE_S / warm).ceil() as usize, LEAST_SAMPLES, seconds)?;
+    Ok(samples[samples.len() / 2])
 }

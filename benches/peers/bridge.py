@@ -4,7 +4,7 @@ import json
 import math
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any, TypeAlias
 
 import torch
@@ -75,7 +75,15 @@ def map_leaves(convert: Callable[[Any], Any], tree: Any) -> Any:
 class Results:
     values: list[Tensor]
     gradients: list[Tensor]
-    times: list[float] = field(default_factory=list)
+
+
+@dataclass
+class Mode:
+    """A way to run a call, and about how long to time it for."""
+
+    compiled: bool
+    backward: bool
+    seconds: float
 
 
 @dataclass
@@ -184,14 +192,21 @@ class Lawgrad:
         self.requests, self.replies = process.stdin, process.stdout
         self.operations: list[str] = json.loads(self.replies.readline())["operations"]
 
-    def run(
-        self,
-        call: Call,
-        cotangents: list[Tensor],
-        timed: Sequence[dict[str, bool]] = (),
-        dense: Sequence[bool] = (False, False),
-    ) -> Results:
-        """The results that eager and compiled code agree on, and the times of the `timed` modes."""
+    def run(self, call: Call, cotangents: list[Tensor]) -> Results:
+        """The results that eager and compiled code agree on."""
+        reply = self.ask(call, cotangents, (), (False, False))
+        tensors = [self.read(DTYPES[x["dtype"]], x["shape"]) for x in reply["tensors"]]
+        return Results(tensors[: reply["values"]], tensors[reply["values"] :])
+
+    def time(
+        self, call: Call, cotangents: list[Tensor], timed: Sequence[Mode], dense: Sequence[bool]
+    ) -> list[float]:
+        """The median seconds of a call in each mode."""
+        return list(self.ask(call, cotangents, timed, dense)["times"])
+
+    def ask(
+        self, call: Call, cotangents: list[Tensor], timed: Sequence[Mode], dense: Sequence[bool]
+    ) -> Any:
         inputs: list[Tensor] = []
         kwargs = {key: value for key, value in call.kwargs.items() if key not in PLACEMENT}
         if call.name in DATA_DEPENDENT:
@@ -203,7 +218,7 @@ class Lawgrad:
             "kwargs": kwargs,
             "variables": [i for i, x in enumerate(inputs) if x.requires_grad and cotangents],
             "cotangents": len(cotangents),
-            "timed": timed,
+            "timed": [asdict(mode) for mode in timed],
             "dense": dense,
             "tensors": [describe(x) for x in inputs + cotangents],
         }
@@ -219,8 +234,7 @@ class Lawgrad:
             raise Lacking(reply["lacks"])
         if "error" in reply:
             raise Refused(reply["code"], reply["error"])
-        tensors = [self.read(DTYPES[x["dtype"]], x["shape"]) for x in reply["tensors"]]
-        return Results(tensors[: reply["values"]], tensors[reply["values"] :], reply["times"])
+        return reply
 
     def read(self, dtype: DType, shape: list[int]) -> Tensor:
         x = torch.empty(shape, dtype=dtype)

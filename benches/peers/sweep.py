@@ -10,15 +10,15 @@ import math
 import statistics
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import product
+from itertools import groupby, product
 from typing import Any
 
 import torch
 
-from bridge import DTYPE_UNSUPPORTED, DTYPES, Call, Lacking, Lawgrad, Refused, Results, Tensor
+from bridge import DTYPE_UNSUPPORTED, DTYPES, Call, Lacking, Lawgrad, Mode, Refused, Results, Tensor
 from case import Case
 from cases import CASES
 from draw import Draw
@@ -33,8 +33,13 @@ VARIANTS = {
 }
 
 SAMPLE_S = 1e-4
-ENOUGH_S = 1e-2
-LEAST_SAMPLES, MOST_SAMPLES = 3, 7
+LEAST_SAMPLES = 3
+
+# Every row is timed briefly. One that is not `CLEAR` times above its goal is then timed for `ROUNDS`
+# longer turns a side, and the medians of those stand, whether they are better or worse.
+BRIEF_S, ROUND_S = 1e-3, 1e-2
+CLEAR = 1.3
+ROUNDS = 3
 
 # This only shows that both sides did the same work: the oracle is what checks accuracy.
 AGREEMENT = {torch.float64: 1e-7, torch.float32: 1e-3, torch.bfloat16: 0.1}
@@ -56,18 +61,21 @@ def select(pattern: str) -> dict[str, list[str]]:
     return VARIANTS | {kind: list(dict.fromkeys(words)) for kind, words in chosen.items()}
 
 
-def median_time(call: Callable[[], object]) -> float:
+def median_time(call: Callable[[], object], seconds: float) -> float:
     """The same method as `median_time` in `operations/modes.rs`."""
 
-    def mean(repeats: int) -> float:
-        start = time.perf_counter()
-        for _ in range(repeats):
-            call()
-        return (time.perf_counter() - start) / repeats
+    def means(repeats: int, least: int, seconds: float) -> list[float]:
+        samples: list[float] = []
+        while len(samples) < least or seconds > 0:
+            start = time.perf_counter()
+            for _ in range(repeats):
+                call()
+            samples.append((time.perf_counter() - start) / repeats)
+            seconds -= samples[-1] * repeats
+        return samples
 
-    warm = min(mean(1), mean(1))
-    count = min(max(int(ENOUGH_S / warm), LEAST_SAMPLES), MOST_SAMPLES)
-    return statistics.median_high(mean(math.ceil(SAMPLE_S / warm)) for _ in range(count))
+    warm = min(means(1, 2, seconds / 2))
+    return statistics.median_high(means(math.ceil(SAMPLE_S / warm), LEAST_SAMPLES, seconds))
 
 
 def wait_until_idle() -> None:
@@ -80,7 +88,7 @@ def wait_until_idle() -> None:
             return
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial:
     """One case on one set of inputs."""
 
@@ -150,43 +158,75 @@ def disagreement(case: Case, trial: Trial, ours: Results) -> str | None:
     return None
 
 
-def rows(
+@dataclass
+class Row:
+    """One trial in one mode, with the seconds of each turn in lawgrad and in PyTorch."""
+
+    trial: Trial
+    execution: str
+    direction: str
+    ours: list[float] = field(default_factory=list)
+    theirs: list[float] = field(default_factory=list)
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "workload": f"{self.trial.name}/{self.execution}/{self.direction}",
+            "call": str(self.trial.call),
+            "lawgrad_s": statistics.median(self.ours),
+            "torch_s": statistics.median(self.theirs),
+        }
+
+
+def take_turn(rows: list[Row], seconds: float, lawgrad: Lawgrad) -> None:
+    """lawgrad times every row and then PyTorch does, so that there is one wait for each."""
+    trials = [(trial, list(own)) for trial, own in groupby(rows, lambda row: row.trial)]
+    wait_until_idle()
+    for trial, own in trials:
+        modes = [Mode(r.execution == "compiled", r.direction == "backward", seconds) for r in own]
+        times = lawgrad.time(trial.call, trial.cotangents, modes, trial.dense)
+        for row, ours in zip(own, times, strict=True):
+            row.ours.append(ours)
+    wait_until_idle()
+    for trial, own in trials:
+        for direction in dict.fromkeys(row.direction for row in own):
+            theirs = median_time(trial.in_pytorch(direction == "backward"), seconds)
+            for row in own:
+                if row.direction == direction:
+                    row.theirs.append(theirs)
+
+
+def checked_rows(
     operation: str, dtype: str, chosen: dict[str, list[str]], seed: int, lawgrad: Lawgrad
-) -> Iterator[dict[str, Any]]:
-    case, trials = CASES[operation], []
+) -> list[Row]:
+    """The rows to time. A result that is not PyTorch's is reported here."""
+    case, found = CASES[operation], []
     for size, layout in product(chosen["size"], chosen["layout"]):
         draw = Draw(f"{seed} {operation} {size}", DTYPES[dtype], size, layout)
         name = f"sweep/{operation}/{dtype}/{size}/{layout}"
         trial = Trial.prepare(name, case, draw, "backward" in chosen["pass"])
-        if layout == "contiguous" or not all(x.is_contiguous() for x in trial.call.inputs):
-            trials.append(trial)
-    passes = [p for p in chosen["pass"] if p == "forward" or any(t.cotangents for t in trials)]
-    modes = list(product(chosen["execution"], passes))
-    if not modes:
-        return
-    timed = [{"compiled": e == "compiled", "backward": p == "backward"} for e, p in modes]
-
-    # lawgrad runs every trial and then PyTorch does, so that there is one wait for each.
-    wait_until_idle()
-    answered = []
-    for trial in trials:
+        passes = [p for p in chosen["pass"] if p == "forward" or trial.cotangents]
+        is_repeat = layout != "contiguous" and all(x.is_contiguous() for x in trial.call.inputs)
+        if is_repeat or not passes:
+            continue
         try:
-            answered.append((trial, lawgrad.run(trial.call, trial.cotangents, timed, trial.dense)))
+            fault = disagreement(case, trial, lawgrad.run(trial.call, trial.cotangents))
+            found += [Row(trial, *mode) for mode in product(chosen["execution"], passes)]
         except (Lacking, Refused) as error:
-            if dtype != "i64" or getattr(error, "code", None) != DTYPE_UNSUPPORTED:
-                yield {"workload": trial.name, "error": f"{trial.call}: {error}"}
-    wait_until_idle()
-    for trial, ours in answered:
-        theirs = {p: median_time(trial.in_pytorch(p == "backward")) for p in passes}
-        for (execution, direction), seconds in zip(modes, ours.times, strict=True):
-            yield {
-                "workload": f"{trial.name}/{execution}/{direction}",
-                "call": str(trial.call),
-                "lawgrad_s": seconds,
-                "torch_s": theirs[direction],
-            }
-        if fault := disagreement(case, trial, ours):
-            yield {"workload": trial.name, "error": f"{trial.call}: {fault}"}
+            is_expected = dtype == "i64" and getattr(error, "code", None) == DTYPE_UNSUPPORTED
+            fault = None if is_expected else str(error)
+        if fault:
+            print(json.dumps({"workload": trial.name, "error": f"{trial.call}: {fault}"}))
+    return found
+
+
+def measure(rows: list[Row], goal: float, lawgrad: Lawgrad) -> None:
+    if rows:
+        take_turn(rows, BRIEF_S, lawgrad)
+    close = [row for row in rows if row.theirs[0] < CLEAR * goal * row.ours[0]]
+    for row in close:
+        row.ours, row.theirs = [], []
+    for _ in range(ROUNDS if close else 0):
+        take_turn(close, ROUND_S, lawgrad)
 
 
 def main() -> None:
@@ -194,13 +234,16 @@ def main() -> None:
     parser.add_argument("executable", help="benches/operations, built")
     parser.add_argument("pattern", nargs="?", default="", help="variants, as in softmax/f32/large")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--goals", type=float, nargs=2, required=True, metavar=("F32", "OTHER"))
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     chosen, lawgrad = select(args.pattern), Lawgrad(args.executable)
     for operation, dtype in product(chosen["operation"], chosen["dtype"]):
         if dtype in CASES[operation].dtypes:
-            for row in rows(operation, dtype, chosen, args.seed, lawgrad):
-                print(json.dumps(row), flush=True)
+            rows = checked_rows(operation, dtype, chosen, args.seed, lawgrad)
+            measure(rows, args.goals[dtype != "f32"], lawgrad)
+            for row in rows:
+                print(json.dumps(row.report()), flush=True)
 
 
 if __name__ == "__main__":

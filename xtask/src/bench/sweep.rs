@@ -50,6 +50,7 @@ pub(super) fn run(pattern: &str, options: &Options) -> Result<()> {
     let threads = options.confine()?;
     let mut command = python.command("sweep.py", threads);
     command.arg(table).arg(pattern).arg(format!("--seed={}", options.seed));
+    command.arg("--goals").args(GOALS.map(|goal| goal.to_string()));
     command.env("LAWGRAD_THREADS", threads.to_string()).stdout(Stdio::piped());
     let mut sweep = command.spawn().context("cannot start Python")?;
     let (mut rows, mut failures) = (Vec::new(), Vec::new());
