@@ -23,6 +23,8 @@ pub(crate) trait Float:
     /// Whether this is `f64`.
     const DOUBLE: bool = Self::FRACTION > 23;
     const MIN_NORMAL: Self;
+    /// The NaN that a vector comparison gives for true.
+    const ALL_BITS: Self;
 
     /// The nearest value to `x`.
     fn of(x: f64) -> Self;
@@ -33,6 +35,8 @@ pub(crate) trait Float:
     fn is_nan(self) -> bool;
     /// The bitwise and of two floats.
     fn and(self, other: Self) -> Self;
+    /// The bitwise or of two floats.
+    fn or(self, other: Self) -> Self;
     /// The bitwise exclusive or of two floats.
     fn xor(self, other: Self) -> Self;
     /// The float whose bits are these, moved up by `count`.
@@ -92,6 +96,7 @@ macro_rules! floats {
             const FRACTION: u32 = $float::MANTISSA_DIGITS - 1;
             const BIAS: u32 = $float::MAX_EXP as u32 - 1;
             const MIN_NORMAL: Self = $float::MIN_POSITIVE;
+            const ALL_BITS: Self = $float::from_bits($bits::MAX);
 
             #[inline(always)]
             fn of(x: f64) -> Self {
@@ -116,6 +121,10 @@ macro_rules! floats {
             #[inline(always)]
             fn and(self, other: Self) -> Self {
                 Self::from_bits(self.to_bits() & other.to_bits())
+            }
+            #[inline(always)]
+            fn or(self, other: Self) -> Self {
+                Self::from_bits(self.to_bits() | other.to_bits())
             }
             #[inline(always)]
             fn xor(self, other: Self) -> Self {
@@ -169,11 +178,12 @@ floats!(f32 u32, f64 u64);
 pub(crate) fn maximum<T: Float>(a: T, b: T) -> T {
     // The two differ only for zeros of both signs, and for NaN.
     let greater = (if a > b { a } else { b }).and(if b > a { b } else { a });
-    if a.is_nan() | b.is_nan() { T::of(f64::NAN) } else { greater }
+    greater.or(if a.is_nan() | b.is_nan() { T::ALL_BITS } else { T::of(0.0) })
 }
 
 /// The lesser of two floats, as IEEE 754 `minimum`.
 #[inline(always)]
 pub(crate) fn minimum<T: Float>(a: T, b: T) -> T {
-    -maximum(-a, -b)
+    // The two differ only for zeros of both signs, and for NaN, whose bits survive an or.
+    (if a < b { a } else { b }).or(if b < a { b } else { a })
 }

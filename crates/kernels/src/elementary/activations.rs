@@ -25,6 +25,16 @@ pub(crate) fn sigmoid<T: Float>(x: T) -> T {
 }
 
 #[inline(always)]
+pub(crate) fn hard_sigmoid<T: Float>(x: T) -> T {
+    (x + T::of(3.0)).at_least(T::of(0.0)).at_most(T::of(6.0)) * T::of(1.0 / 6.0)
+}
+
+#[inline(always)]
+pub(crate) fn hard_sigmoid_slope<T: Float>(x: T) -> T {
+    if x.abs() < T::of(3.0) { T::of(1.0 / 6.0) } else { T::of(0.0) }
+}
+
+#[inline(always)]
 pub(crate) fn silu<T: Float>(x: T) -> T {
     x / odds_plus_one(x)
 }

@@ -92,7 +92,7 @@ fn direct(from: DType, to: DType) -> Option<StripFn> {
 }
 
 #[inline(always)]
-fn round_to_bf16(x: f32) -> u16 {
+pub(super) fn round_to_bf16(x: f32) -> u16 {
     let bits = x.to_bits();
     let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
     (if x.is_nan() { bits | 0x40_0000 } else { rounded } >> 16) as u16

@@ -1,7 +1,7 @@
 //! The table of elementwise functions.
 //!
-//! Integers wrap. Half types have no kernels of their own: a [`Formula`](crate::Formula) widens
-//! them to f32 and rounds each result back.
+//! Integers wrap. Where a half type has no kernel, a [`Formula`](crate::Formula) widens it to f32
+//! and rounds the result back.
 
 use std::fmt;
 
@@ -12,7 +12,10 @@ use super::{
     GRAIN,
     strip::{StripFn, for_class, strip_fn},
 };
-use crate::{Error, elementary, float};
+use crate::{
+    Error, elementary,
+    float::{self, Float as _},
+};
 
 /// An elementwise function, with a vectorised kernel for each dtype that it takes.
 pub struct Function {
@@ -93,13 +96,13 @@ macro_rules! functions {
 
 functions! {
     /// `-a`; for `bool`, `a`.
-    NEG(a) { float: -a, bool: a, word: a.wrapping_neg() }
+    NEG(a) { float: -a, half: a ^ 0x8000, bool: a, word: a.wrapping_neg() }
     /// The magnitude.
-    ABS(a) { float: a.abs(), signed: a.wrapping_abs(), unsigned: a }
+    ABS(a) { float: a.abs(), half: a & 0x7fff, signed: a.wrapping_abs(), unsigned: a }
     /// 0 below zero, and `a` otherwise, so `-0.0` and NaN pass.
-    RELU(a) { float: if a < 0.0 { 0.0 } else { a }, signed: a.max(0), unsigned: a }
+    RELU(a) { cheap: if a < 0.0 { 0.0 } else { a }, signed: a.max(0), unsigned: a }
     /// The square root, correctly rounded.
-    SQRT(a) costs 4 { float: a.sqrt() }
+    SQRT(a) costs 4 { cheap: a.sqrt() }
     /// `e^a`, within 1 ULP.
     EXP(a) costs 8 { float: elementary::exp(a) }
     /// The natural logarithm, within 1 ULP.
@@ -107,7 +110,7 @@ functions! {
     /// The hyperbolic tangent, within 3 ULPs.
     TANH(a) costs 12 { float: elementary::tanh(a) }
     /// `1 / sqrt(a)`, within 2 ULPs.
-    RSQRT(a) costs 6 { float: 1.0 / a.sqrt() }
+    RSQRT(a) costs 6 { cheap: 1.0 / a.sqrt() }
     /// `2^a`, within 1 ULP.
     EXP2(a) costs 8 { float: elementary::exp2(a) }
     /// `e^a - 1`, within 2 ULPs.
@@ -159,6 +162,18 @@ functions! {
     GELU_TANH(a) costs 8 { float: elementary::gelu_tanh(a) }
     /// The derivative of [`GELU_TANH`], within 2 ULPs of 1.
     GELU_TANH_SLOPE(a) costs 10 { float: elementary::gelu_tanh_slope(a) }
+    /// `a` above zero, and `a * b` elsewhere.
+    LEAKY_RELU(a, b) { float: if a > 0.0 { a } else { a * b } }
+    /// `a + 3` held from 0 to 6, times a sixth.
+    HARD_SIGMOID(a) { cheap: elementary::hard_sigmoid(a) }
+    /// The derivative of [`HARD_SIGMOID`], which is 0 at both bends.
+    HARD_SIGMOID_SLOPE(a) { cheap: elementary::hard_sigmoid_slope(a) }
+    /// `a` times its [`HARD_SIGMOID`].
+    HARD_SWISH(a) { cheap: a * elementary::hard_sigmoid(a) }
+    /// The derivative of [`HARD_SWISH`], which is 0 at the lower bend and 1 at the upper.
+    HARD_SWISH_SLOPE(a) {
+        cheap: if a <= -3.0 { 0.0 } else if a >= 3.0 { 1.0 } else { a * (1.0 / 3.0) + 0.5 }
+    }
 
     /// -1, 0 or 1. NaN gives 0.
     SIGN(a) {
@@ -167,28 +182,28 @@ functions! {
         unsigned: a.min(1)
     }
     /// The whole number at or below.
-    FLOOR(a) { float: a.floor(), whole: a }
+    FLOOR(a) { cheap: a.floor(), whole: a }
     /// The whole number at or above.
-    CEIL(a) { float: a.ceil(), whole: a }
+    CEIL(a) { cheap: a.ceil(), whole: a }
     /// The nearest whole number, and of two the even one.
-    ROUND(a) { float: a.round_ties_even(), whole: a }
+    ROUND(a) { cheap: a.round_ties_even(), whole: a }
     /// The whole number towards zero.
-    TRUNC(a) { float: a.trunc(), whole: a }
+    TRUNC(a) { cheap: a.trunc(), whole: a }
     /// Each bit inverted.
     NOT(a) { bool: a ^ 1, word: !a }
 
     /// `a + b`; for `bool`, or.
-    ADD(a, b) { float: a + b, bool: a | b, word: a.wrapping_add(b) }
+    ADD(a, b) { cheap: a + b, bool: a | b, word: a.wrapping_add(b) }
     /// `a - b`; for `bool`, exclusive or.
-    SUB(a, b) { float: a - b, bool: a ^ b, word: a.wrapping_sub(b) }
+    SUB(a, b) { cheap: a - b, bool: a ^ b, word: a.wrapping_sub(b) }
     /// `a * b`.
-    MUL(a, b) { float: a * b, word: a.wrapping_mul(b) }
+    MUL(a, b) { cheap: a * b, word: a.wrapping_mul(b) }
     /// `a / b`. Integers round towards zero, and fail on a zero divisor.
-    DIV(a, b) costs 4 { float: a / b, int: a.wrapping_div(b) => unless |&b| b == 0 }
+    DIV(a, b) costs 4 { cheap: a / b, int: a.wrapping_div(b) => unless |&b| b == 0 }
     /// The greater. NaN wins, and `+0.0` beats `-0.0`.
-    MAX(a, b) { float: float::maximum(a, b), int: a.max(b) }
+    MAX(a, b) { cheap: float::maximum(a, b), int: a.max(b) }
     /// The lesser. NaN wins, and `-0.0` beats `+0.0`.
-    MIN(a, b) { float: float::minimum(a, b), int: a.min(b) }
+    MIN(a, b) { cheap: float::minimum(a, b), int: a.min(b) }
     /// `floor(a / b)`, by way of the exact remainder. Integers fail on a zero divisor.
     FLOOR_DIV(a, b) costs 12 {
         float: elementary::floor_quotient(a, b, elementary::remainder(a, b))
@@ -223,7 +238,13 @@ functions! {
     /// `ln(e^a + e^b)`, within 6 ULPs of the larger of the result and the greater argument.
     LOG_ADD_EXP(a, b) costs 24 { float: elementary::log_add_exp(a, b) }
     /// The magnitude of `a` with the sign of `b`. NaN counts as positive, since CPUs differ on its sign.
-    COPYSIGN(a, b) { float: if b.is_nan() { a.abs() } else { a.copysign(b) } }
+    COPYSIGN(a, b) {
+        float: if b.is_nan() { a.abs() } else { a.copysign(b) },
+        bf16: a & 0x7fff | if b & 0x7fff > 0x7f80 { 0 } else { b & 0x8000 }
+    }
+    /// `b` for NaN, the greatest finite magnitude for an infinity, and otherwise `a`. A half type has
+    /// the bounds of f32, and so keeps its infinities.
+    NAN_TO_NUM(a, b) { float: if a.is_nan() { b } else { a.at_least(Own::MIN).at_most(Own::MAX) } }
 
     /// The bits that both have.
     AND(a, b) { word: a & b }

@@ -39,6 +39,24 @@ const fn bits(
     Meaning { takes: |dtype| !dtype.is_float(), ..any(function, arity, of) }
 }
 
+/// A function of floats.
+const fn real(
+    function: &'static Function,
+    arity: usize,
+    of: fn(DType, &[Number]) -> Number,
+) -> Meaning {
+    Meaning { takes: DType::is_float, ..any(function, arity, of) }
+}
+
+/// `x` rounded to the dtype that `dtype` is computed in.
+fn working(dtype: DType, x: f64) -> f64 {
+    if dtype == DType::F64 { x } else { f64::from(x as f32) }
+}
+
+fn hard_sigmoid(dtype: DType, x: f64) -> f64 {
+    working(dtype, working(dtype, x + 3.0).clamp(0.0, 6.0) * working(dtype, 1.0 / 6.0))
+}
+
 /// A function that leaves integers as they are.
 fn rounded(x: &[Number], round: fn(f64) -> f64) -> Number {
     if let Float(x) = x[0] { Float(round(x)) } else { x[0] }
@@ -60,7 +78,7 @@ fn divmod(dtype: DType, x: &[Number]) -> [Number; 2] {
         let floor = |a: i128, b: i128| (a * b.signum()).div_euclid(b.abs());
         return [whole(dtype, x, floor), whole(dtype, x, |a, b| a - b * floor(a, b))];
     };
-    let round = |x: f64| if dtype == DType::F64 { x } else { f64::from(x as f32) };
+    let round = |x: f64| working(dtype, x);
     let (mut rest, mut quotient) = (a % b, round(round(a - a % b) / b));
     if rest != 0.0 && (rest < 0.0) != (b < 0.0) {
         (rest, quotient) = (round(rest + b), round(quotient - 1.0));
@@ -144,6 +162,30 @@ pub(crate) const EXACT: &[Meaning] = &[
             Float(x[0].float().copysign(if x[1].float().is_nan() { 1.0 } else { x[1].float() }))
         })
     },
+    real(&LEAKY_RELU, 2, |t, x| {
+        if x[0].float() > 0.0 {
+            x[0]
+        } else {
+            Float(working(t, x[0].float() * x[1].float())).cast(t)
+        }
+    }),
+    real(&HARD_SIGMOID, 1, |t, x| Float(hard_sigmoid(t, x[0].float())).cast(t)),
+    real(&HARD_SIGMOID_SLOPE, 1, |t, x| {
+        Float(if x[0].float().abs() < 3.0 { 1.0 / 6.0 } else { 0.0 }).cast(t)
+    }),
+    real(&HARD_SWISH, 1, |t, x| Float(x[0].float() * hard_sigmoid(t, x[0].float())).cast(t)),
+    real(&HARD_SWISH_SLOPE, 1, |t, x| {
+        Float(match x[0].float() {
+            ..=-3.0 => 0.0,
+            3.0.. => 1.0,
+            a => working(t, a * working(t, 1.0 / 3.0)) + 0.5,
+        })
+        .cast(t)
+    }),
+    real(&NAN_TO_NUM, 2, |t, x| {
+        let most = if t == DType::F64 { f64::MAX } else { f32::MAX.into() };
+        if x[0].float().is_nan() { x[1] } else { Float(x[0].float().clamp(-most, most)).cast(t) }
+    }),
     Meaning { takes: |t| t == DType::U64, ..bits(&PHILOX, 2, |t, x| whole(t, x, random_bits)) },
 ];
 
