@@ -36,7 +36,7 @@ const TILE: usize = 8;
 const TILE_ROWS: usize = 2 * LANES;
 
 /// A shorter row takes less time than it does to store its lanes and load them again.
-const LONG_ROW: usize = 128;
+pub(super) const LONG_ROW: usize = 128;
 
 /// Folds rows that lie this many elements apart, as far as the terms reach, into one row.
 type TileFn = fn(Cpu, &[u8], usize, &mut [u8]);
@@ -252,6 +252,12 @@ fn fold_rows<T: Pod, const N: usize, const LONG: bool>(
     }
 }
 
+/// Sums consecutive rows of one or more `terms`, each to an element of `out`.
+#[inline(always)]
+pub(crate) fn sum_rows<T: Float>(run: &[T], terms: usize, out: &mut [T]) {
+    fold_rows::<T, LANES, true>(run, terms, out, T::of(0.0), T::add);
+}
+
 /// Sums rows that lie `stride` apart in `terms` into `out`, a tile of columns at a time. The last tile
 /// may overlap the one before.
 #[inline(always)]
@@ -320,7 +326,7 @@ fn fold_blocks<T: Pod>(
 }
 
 /// The results of blocks, joined as a binary tree as they come.
-struct Subtrees<T> {
+pub(super) struct Subtrees<T> {
     /// Those of whole subtrees, largest first.
     results: [T; usize::BITS as usize],
     depth: usize,
@@ -329,12 +335,12 @@ struct Subtrees<T> {
 
 impl<T: Copy> Subtrees<T> {
     #[inline(always)]
-    fn new(identity: T) -> Self {
+    pub(super) fn new(identity: T) -> Self {
         Self { results: [identity; usize::BITS as usize], depth: 0, blocks: 0 }
     }
 
     #[inline(always)]
-    fn push(&mut self, mut block: T, f: impl Fn(T, T) -> T) {
+    pub(super) fn push(&mut self, mut block: T, f: impl Fn(T, T) -> T) {
         for _ in 0..self.blocks.trailing_ones() {
             self.depth -= 1;
             block = f(self.results[self.depth], block);
@@ -351,7 +357,7 @@ impl<T: Copy> Subtrees<T> {
 
     /// As [`join`](Self::join), and starts again.
     #[inline(always)]
-    fn finish(&mut self, last: T, f: impl Fn(T, T) -> T) -> T {
+    pub(super) fn finish(&mut self, last: T, f: impl Fn(T, T) -> T) -> T {
         let result = self.join(last, f);
         (self.depth, self.blocks) = (0, 0);
         result

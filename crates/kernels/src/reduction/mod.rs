@@ -8,6 +8,7 @@
 //! every partial result along an axis, in an order of its own.
 
 mod cumulation;
+mod direct;
 mod fold;
 
 use std::{cmp::Reverse, ops::Range, sync::Arc};
@@ -15,11 +16,14 @@ use std::{cmp::Reverse, ops::Range, sync::Arc};
 use lawgrad_runtime::{Blocks, Chunks, Cpu};
 use lawgrad_shape::{AxisSet, Dims, Layout, Permutation, Shape};
 
-use self::fold::Folder;
-pub(crate) use self::fold::{RunningSum, accumulate, fold_row};
+pub(crate) use self::fold::{RunningSum, accumulate, fold_row, sum_rows};
 pub use self::{
     cumulation::{Cumulation, Running},
     fold::Fold,
+};
+use self::{
+    direct::Direct,
+    fold::{Folder, LONG_ROW},
 };
 use crate::{
     Code, Error, Kernel,
@@ -38,6 +42,9 @@ pub const LANES: usize = 16;
 /// Up to this many neighbouring results, the terms of a block are read as one run.
 const NARROW: usize = 256;
 
+/// From this many neighbouring results on, a row of terms is worth a vector loop.
+const WIDE: usize = 64;
+
 /// The most neighbouring results that are made at once.
 const BAND: usize = 1024;
 
@@ -52,6 +59,8 @@ const PARTIALS: usize = 512;
 pub struct Reduction {
     folder: Folder,
     prologue: Arc<Code>,
+    /// What does without the prologue, and where each of its factors starts.
+    direct: Option<(Direct, [usize; 2])>,
     /// Over `outer * terms * inner` elements, in that order.
     walk: Walk,
     outer: usize,
@@ -97,7 +106,16 @@ impl Reduction {
                 order[part].iter().map(|&axis| sizes[axis]).fold(1, usize::saturating_mul)
             });
         footprint.writes(folder.width, outer.saturating_mul(inner));
-        Ok(Self { folder, prologue, walk, outer, terms, inner, footprint })
+        let direct = Direct::new(fold, &prologue.formula, term).filter(|_| walk.is_flat());
+        let direct = direct.map(|direct| (direct, direct.inputs.map(|at| inputs[at].offset())));
+        Ok(Self { folder, prologue, direct, walk, outer, terms, inner, footprint })
+    }
+
+    /// Whether whole lines are summed with no prologue.
+    fn has_direct_lines(&self) -> bool {
+        self.inner == 1
+            && self.terms >= LONG_ROW
+            && self.direct.is_some_and(|(direct, _)| direct.lines.is_some())
     }
 
     /// Runs `body` with a thread's working memory.
@@ -115,11 +133,12 @@ impl Reduction {
             let [strip, lanes, tree] = pieces.map(|bytes| scratch.take(bytes));
             let machine = Machine::new(cpu, &self.prologue, &self.walk, inputs, &mut scratch);
             let reach = match (self.prologue.is_copy(), self.walk.is_flat()) {
+                _ if self.has_direct_lines() => usize::MAX,
                 (true, true) => usize::MAX,
                 (true, false) => STRIP,
                 (false, _) => COMPUTED,
             };
-            body(&mut Worker { cpu, reduction: self, machine, reach, strip, lanes, tree })
+            body(&mut Worker { cpu, reduction: self, inputs, machine, reach, strip, lanes, tree })
         })
     }
 
@@ -209,6 +228,7 @@ fn memory_order(sizes: &[usize], axes: AxisSet, inputs: &[Layout]) -> (Dims, usi
 struct Worker<'a> {
     cpu: Cpu,
     reduction: &'a Reduction,
+    inputs: &'a [&'a [u8]],
     machine: Machine<'a>,
     /// The most elements that one read gives.
     reach: usize,
@@ -218,12 +238,30 @@ struct Worker<'a> {
     tree: &'a mut [u8],
 }
 
-impl Worker<'_> {
+impl<'a> Worker<'a> {
+    /// The direct loops, and their factors from the walk's element `start` on.
+    fn direct(&self, start: usize) -> Option<(Direct, [&'a [u8]; 2])> {
+        let (direct, offsets) = self.reduction.direct?;
+        let factor = |side: usize| {
+            &self.inputs[direct.inputs[side]][(offsets[side] + start) * direct.width..]
+        };
+        Some((direct, [factor(0), factor(1)]))
+    }
+
+    /// Sums lines of `terms` from the walk's element `start` on, if no prologue is needed for it.
+    fn sum_lines(&self, start: usize, terms: usize, out: &mut [u8]) -> Option<()> {
+        let (direct, factors) = self.direct(start).filter(|_| self.reduction.has_direct_lines())?;
+        direct.lines.map(|lines| lines(self.cpu, factors, terms, out))
+    }
+
     /// Folds groups that are each one block or one row, and fit in one read.
     fn fold_short(&mut self, groups: Range<usize>, out: &mut [u8]) -> Result<(), Error> {
         let Reduction { ref folder, terms, inner, .. } = *self.reduction;
         let at_once = (self.reach / (terms * inner)).min(groups.len());
         let mut start = groups.start * terms * inner;
+        if self.sum_lines(start, terms, out).is_some() {
+            return Ok(());
+        }
         for out in out.chunks_mut(at_once * inner * folder.width) {
             let end = start + out.len() / folder.width * terms;
             let run = self.machine.read(start..end, self.strip)?;
@@ -242,6 +280,10 @@ impl Worker<'_> {
         out: &mut [u8],
     ) -> Result<(), Error> {
         let (folder, bytes) = (&self.reduction.folder, out.len());
+        let first = group * self.reduction.terms + terms.start;
+        if self.reduction.inner == 1 && self.sum_lines(first, terms.len(), out).is_some() {
+            return Ok(());
+        }
         // Along a row, a whole subtree of blocks is taken as one.
         let span = if self.reduction.inner == 1 { 1 << self.reach.ilog2() } else { BLOCK };
         let (mut depth, blocks) = (0, terms.len().div_ceil(span));
@@ -267,6 +309,7 @@ impl Worker<'_> {
     /// Folds the block of `terms` that starts at the walk's element `start` into `tree[slot]`.
     fn fold_block(&mut self, start: usize, terms: usize, slot: Range<usize>) -> Result<(), Error> {
         let Reduction { ref folder, inner, .. } = *self.reduction;
+        let direct = self.direct(start).filter(|_| inner >= WIDE);
         let (cpu, width, out) = (self.cpu, folder.width, &mut self.tree[slot]);
         if inner <= NARROW && terms * inner <= self.reach {
             let run = self.machine.read(start..start + terms * inner, self.strip)?;
@@ -282,6 +325,14 @@ impl Worker<'_> {
         }
         let lanes = &mut self.lanes[..LANES.min(terms) * out.len()];
         folder.reset(lanes);
+        if let Some((direct, factors)) = direct {
+            for (index, lane) in lanes.chunks_mut(out.len()).enumerate() {
+                let factors = factors.map(|factor| &factor[index * inner * direct.width..]);
+                (direct.rows)(cpu, factors, [(terms - index).div_ceil(LANES), LANES * inner], lane);
+            }
+            folder.join_lanes(cpu, lanes, out);
+            return Ok(());
+        }
         let mut add = |from: usize, lanes: &mut [u8]| {
             let step = self.reach.min(lanes.len() / width);
             lanes.chunks_mut(step * width).enumerate().try_for_each(|(piece, lanes)| {

@@ -4,7 +4,8 @@
 //! of window is vectorised. A few planes, or very large ones, take the same steps one at a time.
 //!
 //! An average sums each row of its window in turn, in blocks of [`DEPTH`], adds those sums in turn,
-//! and divides. Whole rows that follow one another count as one. A transpose adds what each window
+//! and divides. Whole rows that follow one another count as one, and a window that is its whole plane
+//! is summed as a [reduction](crate::reduction) is. A transpose adds what each window
 //! gives in the windows' row-major order.
 
 use std::array;
@@ -22,6 +23,7 @@ use crate::{
     Error, Kernel,
     float::Float,
     matmul::{DEPTH, tile::Lane},
+    reduction::sum_rows,
     scratch::Scratch,
 };
 
@@ -182,6 +184,13 @@ impl Pool {
         let (Planes { values, keys, out }, [fine, coarse]) = (planes, self.positions);
         if self.transposed {
             out.fill(T::default());
+        } else if std::ptr::eq(values, keys) && !lanes.is_empty() {
+            let count = keys.len() / fine;
+            interleave(cpu, (keys, fine), count, lanes);
+            let mut deliver = |first: usize, maxima: &[[T; LANES]]| {
+                separate(cpu, maxima, (&mut out[first..], coarse), count);
+            };
+            return dispatch!(cpu, _ => self.greatest(lanes, &mut deliver));
         }
         let mut deliver = |first: usize, winners: &[u32], width: usize| {
             for plane in 0..keys.len() / fine {
@@ -234,6 +243,60 @@ impl Pool {
                 let waiting = (done - 1) % BATCH + 1;
                 deliver(done - waiting, batch[..waiting].as_flattened(), L);
             }
+        });
+    }
+
+    /// Gives `deliver` the first of some windows, and the keys at their [`winners`](Self::winners).
+    #[inline(always)]
+    #[expect(clippy::eq_op, reason = "only NaN differs from itself")]
+    fn greatest<T: Lane>(
+        &self,
+        keys: &[[T; LANES]],
+        deliver: &mut dyn FnMut(usize, &[[T; LANES]]),
+    ) {
+        let (mut batch, mut done) = ([[T::default(); LANES]; BATCH], 0);
+        each_window!(self, |window| {
+            let mut best = keys[window.first];
+            each_row!(self, window, |row| {
+                for tap in 0..window.taps[2] {
+                    for (best, key) in best.iter_mut().zip(keys[row + tap * self.steps[2]]) {
+                        *best = if (key > *best) | (key != key) { key } else { *best };
+                    }
+                }
+            });
+            batch[done % BATCH] = best;
+            done += 1;
+            if done % BATCH == 0 || done == self.positions[1] {
+                let waiting = (done - 1) % BATCH + 1;
+                deliver(done - waiting, &batch[..waiting]);
+            }
+        });
+    }
+
+    /// The divisor of an average whose only window is its whole plane, in one row.
+    fn global_divisor(&self) -> Option<f64> {
+        let [[deep], [down], [across]] = self.spans.each_ref().map(Vec::as_slice) else {
+            return None;
+        };
+        let is_whole = across.taps == self.positions[0] && self.summary != Summary::Max;
+        is_whole.then_some(deep.share * down.share * across.share)
+    }
+
+    fn global<T: Float>(&self, cpu: Cpu, inputs: &[&[u8]], out: &mut [u8], divisor: f64) {
+        let (values, out) = (self.dense.read::<T>(inputs, 0), cast_slice_mut::<u8, T>(out));
+        let (fine, planes) = (self.positions[0], values.len().min(out.len()));
+        let cpu = cpu.for_work(planes * fine, 2 * GRAIN);
+        let each = planes.div_ceil(cpu.threads());
+        let made = if self.transposed { fine } else { 1 };
+        cpu.for_each_part(Chunks::new(out, each * made), |task, out| {
+            dispatch!(cpu, _ => if self.transposed {
+                for (out, &mean) in out.chunks_exact_mut(fine).zip(&values[task * each..]) {
+                    out.fill(T::of(0.0) + mean / T::of(divisor));
+                }
+            } else {
+                sum_rows(&values[task * each * fine..], fine, out);
+                out.iter_mut().for_each(|sum| *sum = *sum / T::of(divisor));
+            });
         });
     }
 
@@ -340,6 +403,13 @@ impl Kernel for Pool {
     fn run(&self, cpu: Cpu, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), Error> {
         self.dense.footprint.check(inputs, outputs)?;
         let out = &mut *outputs[0];
+        if let Some(divisor) = self.global_divisor() {
+            match self.dense.dtype {
+                DType::F32 => self.global::<f32>(cpu, inputs, out, divisor),
+                _ => self.global::<f64>(cpu, inputs, out, divisor),
+            }
+            return Ok(());
+        }
         match (self.summary, self.dense.dtype) {
             _ if self.spans[0].is_empty() => out.fill(0),
             (Summary::Max, DType::F32) => self.each_group(cpu, inputs, out, Self::maxima::<f32>),

@@ -2,12 +2,12 @@
 
 use std::cmp::Ordering::{Greater, Less};
 
-use lawgrad_kernels::{Fold, Reduction};
+use lawgrad_kernels::{Fold, Reduction, functions::MUL};
 use lawgrad_laws::{Check, Law, Source, ensure};
 use lawgrad_shape::AxisSet;
 use lawgrad_storage::DType::{self, *};
 
-use crate::arrays::{Array, Call, Case, Memory, any_layout, holds, shape};
+use crate::arrays::{Array, Call, Case, Memory, any_layout, dense, holds, shape};
 use crate::expressions::{Expression, any_dtype};
 use crate::numbers::Number::{self, Float};
 use crate::precise::Double;
@@ -175,7 +175,7 @@ pub(crate) fn case(source: &mut Source, fold: Fold, large: bool) -> Check<Case> 
     let (sizes, axis) = any_sizes(source, large);
     let dtype = source.pick(&[F32, F32, F32, F64, F64, I64, U64]);
     let mut expression = Expression::over(&sizes);
-    let term = match source.int(0..8) {
+    let term = match source.int(0..11) {
         0..5 => expression.any_input(source, dtype),
         5 if fold != Fold::Sum => {
             let (layout, zero) = (any_layout(source, &sizes), source.pick(&[0.0, -0.0]));
@@ -183,6 +183,24 @@ pub(crate) fn case(source: &mut Source, fold: Fold, large: bool) -> Check<Case> 
                 Float(if source.chance(0.05) { -zero } else { zero }).cast(dtype)
             };
             expression.input(Array::new(dtype, layout, |count| source.fill(count, mixed)))
+        }
+        // Contiguous factors, perhaps widened, are read with no prologue.
+        8.. => {
+            let stored = if dtype == F32 { source.pick(&[F32, BF16]) } else { dtype };
+            let mut factor = |source: &mut Source| {
+                let layout = dense(source, &sizes);
+                let input = expression.input(Array::ordinary(source, stored, layout));
+                expression.cast(input, dtype)
+            };
+            let left = factor(source);
+            match source.int(0..3) {
+                0 => left,
+                1 => expression.apply(&MUL, &[left, left])?,
+                _ => {
+                    let right = factor(source);
+                    expression.apply(&MUL, &[left, right])?
+                }
+            }
         }
         _ => {
             let first = any_dtype(source);
