@@ -75,6 +75,20 @@ impl Indices {
         self.read(cpu, data, (first, step), size, out).map(|()| &*out)
     }
 
+    /// The first of the `len` indices from `first` on, if they are i64s that count up below `size`.
+    pub(crate) fn counting(
+        self,
+        data: &[u8],
+        first: usize,
+        len: usize,
+        size: usize,
+    ) -> Option<usize> {
+        let given = (self.dtype.size() == size_of::<i64>()).then(|| cast_slice::<u8, u64>(data))?;
+        let (given, start) = (&given[first..][..len], usize::try_from(given[first]).ok()?);
+        (start <= size.checked_sub(len)? && given.iter().zip(start as u64..).all(|(&a, b)| a == b))
+            .then_some(start)
+    }
+
     fn widen(self, cpu: Cpu, data: &[u8], (first, step): (usize, isize), out: &mut [i64]) {
         let (width, mut stage) = (self.dtype.size(), [0u32; MAX_INDICES]);
         let source = if step == 1 {

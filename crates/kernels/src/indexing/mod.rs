@@ -1,5 +1,6 @@
 //! Kernels that read or make positions.
 
+mod assembly;
 mod extreme;
 pub(crate) mod indices;
 mod iota;
@@ -9,6 +10,7 @@ mod nonzero;
 mod scatter;
 mod sort;
 
+pub use assembly::{Assembly, Joining};
 pub use extreme::ArgExtreme;
 pub use iota::Iota;
 pub use nonzero::{Nonzero, TOO_MANY_NONZERO};

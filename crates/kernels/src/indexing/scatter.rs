@@ -12,7 +12,7 @@ use lawgrad_storage::DType;
 
 use crate::{
     Error, Fold, Kernel,
-    axes::Strides,
+    axes::{Strides, fill},
     error::FirstError,
     float,
     footprint::Footprint,
@@ -131,6 +131,7 @@ fn cells<T: Pod>(
 pub struct Scatter {
     width: usize,
     combiner: Combiner,
+    replaces: bool,
     indices: Indices,
     base: Layout,
     /// Over the output with the scattered axis held still, the indices and the updates.
@@ -168,6 +169,7 @@ impl Scatter {
         Ok(Self {
             width: dtype.size(),
             combiner: Combiner::new(fold, dtype).ok_or_else(refuse)?,
+            replaces: fold.is_none(),
             indices: Indices::new(index_dtype, true)?,
             base: base.clone(),
             nest: nest.map_err(|_| refuse())?,
@@ -180,7 +182,9 @@ impl Scatter {
 
     /// Whether each index serves a contiguous row, as in the gradient of an embedding.
     fn has_rows(&self) -> bool {
-        self.nest.inner_strides() == [1, 0, 1] && self.nest.inner_len() >= MIN_ROW
+        let strides = self.nest.inner_strides();
+        (strides == [1, 0, 1] || (strides == [1, 0, 0] && self.replaces))
+            && self.nest.inner_len() >= MIN_ROW
     }
 
     /// Applies those of the updates `cells` that fall in `out`, which starts at the element `start`.
@@ -200,6 +204,8 @@ impl Scatter {
         let (owned, has_rows) = (out.len() / width, self.has_rows());
         let refuse = |(_, index)| Error::Index { index, size };
         let mut positions = [0; MAX_INDICES];
+        // The last row of indices that was looked at, and its first position if it counts up.
+        let mut counted = ((0, 0), None);
         let mut odometer = self.nest.odometer(&self.offsets, cells);
         while let Some(run) = odometer.next_run() {
             let (mut to, mut index, mut from) =
@@ -209,7 +215,12 @@ impl Scatter {
                     .read(cpu, inputs[1], (index, 1), size, &mut positions[..1])
                     .map_err(refuse)?;
                 let to = to.wrapping_add(positions[0] as usize * stride);
-                if to < owned {
+                if to < owned && update_step == 0 {
+                    fill(
+                        &mut out[to * width..][..run.len * width],
+                        &inputs[2][from * width..][..width],
+                    );
+                } else if to < owned {
                     (self.combiner.row)(
                         cpu,
                         &mut out[to * width..],
@@ -217,6 +228,19 @@ impl Scatter {
                     );
                 }
                 continue;
+            }
+            // Indices that count up, as those of a slice do, move a whole row too.
+            if [step, index_step, update_step] == [0, 1, 1] && stride == 1 && run.len >= MIN_ROW {
+                if counted.0 != (index, run.len) {
+                    counted =
+                        ((index, run.len), self.indices.counting(inputs[1], index, run.len, size));
+                }
+                let first = counted.1.map(|first| to.wrapping_add(first));
+                if let Some(to) = first.filter(|&to| to < owned && run.len <= owned - to) {
+                    let updates = &inputs[2][from * width..][..run.len * width];
+                    (self.combiner.row)(cpu, &mut out[to * width..], updates);
+                    continue;
+                }
             }
             for first in (0..run.len).step_by(MAX_INDICES) {
                 let positions = &mut positions[..MAX_INDICES.min(run.len - first)];

@@ -3,6 +3,7 @@
 mod accuracy;
 mod approximations;
 mod arrays;
+mod assembly;
 mod cross_entropy;
 mod elementwise;
 mod expressions;
@@ -21,5 +22,6 @@ lawgrad_laws::main!(
     matmul::laws(),
     cross_entropy::laws(),
     scatter::laws(),
+    assembly::laws(),
     refusals::laws(),
 );

@@ -226,6 +226,7 @@ impl Expr {
         match factor {
             0 => Ok(Self::ZERO),
             1 => Ok(self.clone()),
+            _ if self.sum.is_none() => multiply(self.constant, factor).map(Self::literal),
             _ => self.map_coefficients(|coefficient| multiply(coefficient, factor)),
         }
     }

@@ -19,6 +19,19 @@ impl Loop {
 /// Shorter rows are not worth a call to `memcpy` or the set-up of a vector loop.
 const MIN_BULK_LEN: usize = 8;
 
+/// Above this many bytes `memcpy` turns to the processor's string instruction, which between caches is
+/// slower than its vector loop. Beyond the caches it knows best.
+const PIECE: usize = 2048;
+const CACHED: usize = 4 << 20;
+
+#[inline(never)]
+fn copy_in_pieces<T: Copy>(source: &[T], target: &mut [T]) {
+    let step = PIECE / size_of::<T>();
+    for (target, source) in target.chunks_mut(step).zip(source.chunks(step)) {
+        target.copy_from_slice(source);
+    }
+}
+
 /// Copies the cells of `row`, from `source[start]` on, to `target[0]` on.
 #[inline(always)]
 pub(super) fn copy_row<T: Copy>(row: Loop, source: &[T], start: usize, target: &mut [T]) {
@@ -31,6 +44,9 @@ pub(super) fn copy_row<T: Copy>(row: Loop, source: &[T], start: usize, target: &
     }
     let target = &mut target[..len];
     match row.from {
+        1 if (PIECE..=CACHED).contains(&size_of_val(target)) => {
+            copy_in_pieces(&source[start..][..len], target);
+        }
         1 => target.copy_from_slice(&source[start..][..len]),
         0 => target.fill(source[start]),
         -1 => {
