@@ -1,4 +1,4 @@
-//! Derivatives of recorded programs. [`jvp`] has one rule for each primitive. [`vjp`] has none of its
+//! Derivatives and batching of recorded programs. [`jvp`] has one rule for each primitive. [`vjp`] has none of its
 //! own: it records the jvp, which is linear in the tangents, and transposes that. Both add their
 //! nodes to the builder that holds the original ones and never remake those, so a value has the same
 //! bits whether or not it is differentiated, and derivatives nest to any depth.
@@ -21,15 +21,25 @@
 //! | `tangent` | The derivative of each primitive |
 //! | `transpose` | The transpose of each linear one |
 //! | `elementwise`, `fused`, `spatial`, `linalg` | Both, for the primitives of each family |
+//! | `control`, `control_transpose` | Both, for branches, loops and checkpoints |
+//! | `user` | Both, from a rule that a user wrote |
+//! | `batching` | [`vmap`] |
+//! | `flags` | Lists of which only some entries count |
 
 #![forbid(unsafe_code)]
 
+mod batching;
+mod control;
+mod control_transpose;
 mod elementwise;
+mod flags;
 mod fused;
 mod linalg;
 mod spatial;
 mod sweep;
 mod tangent;
 mod transpose;
+mod user;
 
+pub use batching::vmap;
 pub use sweep::{jvp, vjp};

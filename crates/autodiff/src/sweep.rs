@@ -140,10 +140,7 @@ fn at_node<'b, R>(
 ) -> R {
     let node = builder.graph().nodes()[index].clone();
     let operands: Each<_> = node.args.iter().map(|&var| builder.term(var)).collect();
-    let before = builder.locate(node.location);
-    let result = rule(&node, &operands);
-    builder.locate(before);
-    result
+    builder.with_origin(node.origin.clone(), || rule(&node, &operands))
 }
 
 pub(crate) fn forward<'b>(
@@ -178,8 +175,11 @@ pub(crate) fn forward<'b>(
 
 /// Transposes the linear map from `starts` to the first of each pair in `ends`, and applies that to
 /// the second.
-fn backward<'b>(starts: &[Term<'b>], ends: &[(Term<'b>, Term<'b>)]) -> Vec<Option<Term<'b>>> {
-    let builder = starts[0].builder();
+pub(crate) fn backward<'b>(
+    starts: &[Term<'b>],
+    ends: &[(Term<'b>, Term<'b>)],
+) -> Vec<Option<Term<'b>>> {
+    let Some(builder) = starts.first().map(|start| start.builder()) else { return Vec::new() };
     // A variable in the table is linear, and has the sum of its cotangents so far.
     let (mut nodes, mut sums) =
         between::<Option<Term<'b>>>(builder, starts.iter().copied(), ends.iter().map(|end| end.0));
@@ -195,7 +195,11 @@ fn backward<'b>(starts: &[Term<'b>], ends: &[(Term<'b>, Term<'b>)]) -> Vec<Optio
         let sum = sums.get(to.var()).flatten().map_or(cotangent, |sum| sum + cotangent);
         sums.set(to.var(), Some(Some(sum)));
     };
-    ends.iter().for_each(|&(end, cotangent)| add(&mut sums, end, cotangent));
+    for &(end, cotangent) in ends {
+        if sums.get(end.var()).is_some() {
+            add(&mut sums, end, cotangent);
+        }
+    }
     for index in nodes.into_iter().rev().take_while(|_| !builder.has_failed()) {
         at_node(builder, index, |node, operands| {
             let known: Each<_> = node.results().map(|var| sums.get(Some(var)).flatten()).collect();

@@ -5,9 +5,11 @@ use lawgrad_ir::{Combine, Primitive, Reduce, Result, Scan, Term};
 use smallvec::smallvec;
 
 use crate::{
+    control,
     elementwise::partial,
     fused, linalg, spatial,
     sweep::{Derivatives, Each, Mode},
+    user,
 };
 
 /// The tangent of each result of `y = primitive(x)`, given those of the operands in `t`. Some result
@@ -23,6 +25,11 @@ pub(crate) fn rule<'b>(
         Primitive::Fused(op) => fused::tangent(mode, op, x, y, t),
         Primitive::Spatial(op) => spatial::tangent(op, x, y, t),
         Primitive::Linalg(op) => linalg::tangent(op, x, y, t),
+        Primitive::Control(ref op) => control::tangent(mode, op, x, y, t),
+        Primitive::Custom(ref op) => {
+            let rule = |reverse, given: &[Term<'b>]| op.derivative(reverse, x, y, given);
+            user::tangent(mode, op.name(), &rule, x, y, t)
+        }
         _ => Ok(smallvec![single(primitive, x, y[0], t)]),
     }
 }
@@ -42,6 +49,7 @@ fn single<'b>(
         | Primitive::ArgExtreme(..)
         | Primitive::ArgSort(..)
         | Primitive::Nonzero(_)
+        | Primitive::Effect(_)
         | Primitive::StopGradient => None,
         Primitive::Elementwise(op) => {
             let parts = t.iter().enumerate().filter_map(|(i, &t)| partial(op, i, x, y, t?));
@@ -97,7 +105,11 @@ fn single<'b>(
             let parts = [t[0].map(|t| t.matmul(x[1])), t[1].map(|t| x[0].matmul(t))];
             parts.into_iter().flatten().reduce(|sum, part| sum + part)
         }
-        Primitive::Fused(_) | Primitive::Spatial(_) | Primitive::Linalg(_) => {
+        Primitive::Fused(_)
+        | Primitive::Spatial(_)
+        | Primitive::Linalg(_)
+        | Primitive::Control(_)
+        | Primitive::Custom(_) => {
             unreachable!("each family has its own rules")
         }
     }

@@ -3,7 +3,7 @@
 use lawgrad_ir::{Combine, Error, Primitive, Reduce, Result, Scan, Term, code};
 use lawgrad_shape::{Expr, Shape, Window};
 
-use crate::{elementwise, fused, linalg, spatial, sweep::Derivatives};
+use crate::{control_transpose, elementwise, fused, linalg, spatial, sweep::Derivatives, user};
 
 /// The cotangent of each operand in which `primitive` is `linear`, given those of its results, of
 /// which at least one has one. The value of a linear operand may not be used, but its type may.
@@ -17,6 +17,8 @@ pub(crate) fn rule<'b>(
         Primitive::Fused(op) => return fused::transpose(op, x, linear, c),
         Primitive::Spatial(op) => return spatial::transpose(op, x, linear, c),
         Primitive::Linalg(op) => return linalg::transpose(op, x, linear, c),
+        Primitive::Control(ref op) => return control_transpose::transpose(op, x, linear, c),
+        Primitive::Custom(ref op) => return user::transpose(op, x, linear, c),
         _ => {}
     }
     let mut end = Expr::ZERO;

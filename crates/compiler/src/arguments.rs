@@ -11,7 +11,7 @@ pub fn permute_arguments(program: &Program, orders: &[(usize, Permutation)]) -> 
         |index, ty, declare| match orders.iter().find(|order| order.0 == index) {
             Some((_, order)) => builder.attempt(|| {
                 let shape = ty.shape.permute(order)?;
-                Ok(declare(Type { dtype: ty.dtype, shape }).permute(order.inverse()))
+                Ok(declare(Type::new(ty.dtype, shape)).permute(order.inverse()))
             }),
             None => declare(ty.clone()),
         },

@@ -65,12 +65,12 @@ pub(crate) fn group(program: &Program, views: &Views) -> Vec<Group> {
         let (result, multiplies) = (node.result(), *primitive == Primitive::Matmul);
         let used =
             node.results().map(|var| uses[var.index()]).any(|u| u.elsewhere || u.first.is_some());
-        if !used || is_literal(result) {
+        if !(used || primitive.has_effect()) || is_literal(result) {
             continue;
         }
         let fusible = multiplies || matches!(primitive, Primitive::Elementwise(_));
         let reduces = matches!(primitive, Primitive::Reduce(..));
-        let fails = primitive.can_fail(node.args.last().map_or(DType::F32, |&x| graph.ty(x).dtype));
+        let fails = graph.can_fail(node);
         let read = node.args.iter().copied().filter(|&var| !multiplies && !is_literal(var));
         let Uses { first, aligned, elsewhere } = uses[result.index()];
         let host = first.filter(|&host| {

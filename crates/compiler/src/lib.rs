@@ -19,6 +19,7 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `simplify` | Named [`Rewrite`]s, from program to program |
+//! | `regions` | Those of branches and loops |
 //! | `arguments` | [`permute_arguments`] |
 //! | `views` | Each value as a layout over the buffer of some other |
 //! | `fusion` | Which nodes share a loop |
@@ -34,6 +35,7 @@ mod fusion;
 mod lowering;
 mod memory;
 mod plan;
+mod regions;
 mod schedule;
 mod simplify;
 mod views;

@@ -22,7 +22,7 @@ pub(crate) fn lower(program: &Program, views: &Views, groups: &[Group]) -> Resul
     }
     for group in groups {
         let last = &program.graph().nodes()[group.members[0]];
-        lowering.step(group, last).map_err(|error| error.at(last.location))?;
+        lowering.step(group, last).map_err(|error| error.from_origin(&last.origin))?;
     }
     let results = program.results().iter().map(|&var| lowering.view(var)).collect::<Result<_>>()?;
     Ok(Plan { results, ..lowering.plan })
@@ -76,8 +76,8 @@ impl Lowering<'_> {
         };
         let fallible = group.fallible.map(|index| &graph.nodes()[index]);
         let writes = group.outputs.iter().map(|&var| self.define(var, Home::Fresh)).collect();
-        let (can_fail, location) = (fallible.is_some(), fallible.unwrap_or(last).location);
-        self.plan.steps.push(Step { work, writes, can_fail, location });
+        let (can_fail, origin) = (fallible.is_some(), fallible.unwrap_or(last).origin.clone());
+        self.plan.steps.push(Step { work, writes, can_fail, origin });
         Ok(())
     }
 
@@ -92,7 +92,7 @@ impl Lowering<'_> {
         let work = Work::Map(Loop { shape, inputs: vec![view], cells, outputs: [0][..].into() });
         let (layout, buffer) = (Layout::contiguous(ty.shape.clone())?, self.add(ty, Home::Fresh));
         let writes = [buffer][..].into();
-        self.plan.steps.push(Step { work, writes, can_fail: false, location: user.location });
+        self.plan.steps.push(Step { work, writes, can_fail: false, origin: user.origin.clone() });
         Ok(View { buffer, layout })
     }
 

@@ -1,8 +1,8 @@
 //! What a back end runs.
 
-use std::{fmt, panic::Location};
+use std::fmt;
 
-use lawgrad_ir::{Elementwise, Primitive, Reduce, Signature, Type};
+use lawgrad_ir::{Elementwise, Origin, Primitive, Reduce, Signature, Type};
 use lawgrad_shape::{AxisSet, Expr, Layout, Shape};
 use lawgrad_storage::{DType, Scalar};
 use lawgrad_tensor_core::HostTensor;
@@ -100,6 +100,11 @@ impl Work {
         }
     }
 
+    /// Whether it must run, and in order with the others that must.
+    pub fn has_effect(&self) -> bool {
+        matches!(self, Self::Call(primitive, _) if primitive.has_effect())
+    }
+
     /// What it reads other than through its loop.
     pub fn operands(&self) -> &[View] {
         match self {
@@ -124,8 +129,8 @@ pub struct Step {
     pub writes: SmallVec<[BufferId; MAX_LOOP_OUTPUTS]>,
     /// Whether some data makes it fail.
     pub can_fail: bool,
-    /// The line of the user's code to blame if it does.
-    pub location: &'static Location<'static>,
+    /// The user's code to blame if it does.
+    pub origin: Origin,
 }
 
 /// A program as kernels and memory, for all sizes.

@@ -27,6 +27,10 @@ pub(crate) fn schedule(plan: &mut Plan) {
     let made =
         |index: usize| plan.steps[index].work.reads().filter(|view| writer[view.buffer].is_some());
     let mut operands: Vec<usize> = (0..count).map(|index| made(index).count()).collect();
+    // An effect also waits for the one before.
+    let effects: Vec<_> = (0..count).filter(|&index| plan.steps[index].work.has_effect()).collect();
+    effects.iter().skip(1).for_each(|&index| operands[index] += 1);
+    let mut effects = effects.iter().skip(1);
     let mut rivals = vec![0usize; count];
     let mut updater = vec![None; plan.buffers.len()];
     for (index, updates) in updates.iter().enumerate() {
@@ -56,7 +60,8 @@ pub(crate) fn schedule(plan: &mut Plan) {
         });
         order.push(next);
         let step = &plan.steps[next];
-        for &reader in step.writes.iter().flat_map(|&buffer| &readers[buffer]) {
+        let next_effect = step.work.has_effect().then(|| effects.next()).flatten();
+        for &reader in step.writes.iter().flat_map(|&buffer| &readers[buffer]).chain(next_effect) {
             operands[reader] -= 1;
             ready.extend((operands[reader] == 0).then_some(reader));
         }

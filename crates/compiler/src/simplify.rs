@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
-use lawgrad_ir::{Builder, Op, Primitive, Program, Result, Term, Terms, Var};
+use lawgrad_ir::{Builder, Control, ControlKind, Op, Primitive, Program, Result, Term, Terms, Var};
 use lawgrad_shape::{AxisSet, Expr, Permutation, Shape, Window};
 use lawgrad_tensor_core::HostTensor;
 use smallvec::{SmallVec, smallvec};
+
+use crate::regions;
 
 /// Computes a primitive of constants as the back end would, or declines.
 pub type Evaluator<'a> = dyn Fn(&Primitive<usize>, &[&HostTensor]) -> Option<HostTensor> + 'a;
@@ -26,17 +28,23 @@ pub enum Rewrite {
     FoldConstants,
     /// A primitive of the same operands is computed once.
     ShareRepeats,
+    /// Scans that make the same carries from the same operands become one, with all their outputs.
+    MergeScans,
+    /// A branch or a loop loses the results that nothing uses, and what only they need.
+    PruneRegions,
 }
 
 impl Rewrite {
     /// Every rewrite.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::DropIdentities,
         Self::MergeViews,
         Self::TransposeProducts,
         Self::SinkPermutations,
         Self::FoldConstants,
         Self::ShareRepeats,
+        Self::MergeScans,
+        Self::PruneRegions,
     ];
 }
 
@@ -63,6 +71,11 @@ pub fn simplify(
         |_, ty, declare| declare(ty.clone()),
         |node, operands| match &node.op {
             Op::Constant(tensor) => smallvec![builder.attempt(|| pass.constant(tensor))],
+            // A custom derivative has served its purpose.
+            &Op::Apply(Primitive::Control(Control {
+                kind: ControlKind::Derived { inputs, outputs, .. },
+                ..
+            })) => operands[inputs..][..outputs].into(),
             Op::Apply(primitive) => {
                 let sole_use = node.args.first().is_some_and(|var| uses[var.index()] == 1);
                 pass.emit(primitive.clone(), operands, sole_use)
@@ -70,7 +83,7 @@ pub fn simplify(
             Op::Input => Terms::new(),
         },
     );
-    builder.finish()
+    regions::rewrite(builder.finish()?, rewrites)
 }
 
 /// A primitive with its operands.
@@ -127,7 +140,7 @@ impl<'b> Pass<'b, '_> {
 
     /// Records `primitive` of `x` as it is, unless that was done before.
     fn record(&mut self, primitive: Primitive, x: &[Term<'b>]) -> Terms<'b> {
-        if !self.rewrites.contains(&Rewrite::ShareRepeats) {
+        if !self.rewrites.contains(&Rewrite::ShareRepeats) || primitive.has_effect() {
             return self.builder.apply(primitive, x);
         }
         let entry = self.seen.entry((primitive, x.iter().map(|term| term.var()).collect()));

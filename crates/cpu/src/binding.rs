@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lawgrad_compiler::{Home, Plan, Step, View, Work};
-use lawgrad_ir::{Assignment, Result, Type};
+use lawgrad_ir::{Assignment, Primitive, Result, Type};
 use lawgrad_kernels::{Code, Map, Matmul, Reduction};
 use lawgrad_shape::{ErrorKind, Layout};
 use lawgrad_storage::{ALIGNMENT, Error::TooLarge};
@@ -11,9 +11,28 @@ use lawgrad_tensor_core::HostTensor;
 use smallvec::SmallVec;
 
 use crate::{
+    control::Regions,
     loops,
     task::{Task, fold},
 };
+
+/// What a step has compiled for all sizes.
+#[derive(Debug)]
+pub(crate) enum Prepared {
+    Nothing,
+    Loop(Arc<Code>),
+    Regions(Regions),
+}
+
+impl Prepared {
+    pub(crate) fn new(step: &Step) -> Result<Self> {
+        Ok(match (&step.work, step.work.body()) {
+            (_, Some(body)) => Self::Loop(loops::assemble(&body.cells, &body.outputs)?),
+            (Work::Call(Primitive::Control(op), _), _) => Self::Regions(Regions::compile(op)?),
+            _ => Self::Nothing,
+        })
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Binding {
@@ -22,21 +41,24 @@ pub(crate) struct Binding {
     pub(crate) tasks: Vec<Task>,
     /// The elements in each buffer.
     pub(crate) counts: Vec<usize>,
-    /// The bytes in each slot, and in all of them.
+    /// The bytes in each slot, in the scratch that steps share, and in all of those.
     pub(crate) slots: Vec<usize>,
+    pub(crate) scratch: usize,
     pub(crate) working_bytes: usize,
     pub(crate) results: Vec<Layout>,
 }
 
 impl Binding {
     /// Checks `arguments` against `plan`, whose steps have these `codes`, and binds it to their sizes.
-    pub(crate) fn new(
-        plan: &Plan,
-        codes: &[Option<Arc<Code>>],
-        arguments: &[HostTensor],
-    ) -> Result<Self> {
+    pub(crate) fn new(plan: &Plan, codes: &[Prepared], arguments: &[HostTensor]) -> Result<Self> {
         let given: Vec<_> = arguments.iter().map(|x| (x.dtype(), x.shape())).collect();
-        let sizes = plan.signature.solve(&given)?;
+        let binding = Self::at(plan, codes, &plan.signature.solve(&given)?)?;
+        let arguments = given.iter().map(|&(dtype, shape)| Type::new(dtype, shape.clone()));
+        Ok(Self { arguments: arguments.collect(), ..binding })
+    }
+
+    /// Binds `plan` to `sizes`, which meet its requirements.
+    pub(crate) fn at(plan: &Plan, codes: &[Prepared], sizes: &Assignment) -> Result<Self> {
         let mut slots = vec![0usize; plan.slots];
         let mut counts = Vec::with_capacity(plan.buffers.len());
         for buffer in &plan.buffers {
@@ -51,19 +73,19 @@ impl Binding {
             counts.push(len);
         }
         let tasks = plan.steps.iter().zip(codes).map(|(step, code)| {
-            task(plan, step, code.clone(), &sizes, &counts).map_err(|error| error.at(step.location))
+            task(plan, step, code, sizes, &counts).map_err(|error| error.from_origin(&step.origin))
         });
-        let results = plan.results.iter().map(|view| place(view, &sizes, &counts));
-        let (tasks, results) = (tasks.collect::<Result<_>>()?, results.collect::<Result<_>>()?);
+        let results = plan.results.iter().map(|view| place(view, sizes, &counts));
+        let (tasks, results) =
+            (tasks.collect::<Result<Vec<_>>>()?, results.collect::<Result<_>>()?);
+        let scratch = tasks.iter().map(Task::scratch).max().unwrap_or(0);
         Ok(Self {
-            arguments: given
-                .iter()
-                .map(|&(dtype, shape)| Type { dtype, shape: shape.clone() })
-                .collect(),
+            arguments: Vec::new(),
             tasks,
             counts,
-            working_bytes: slots.iter().fold(0, |sum, &bytes| bytes.saturating_add(sum)),
+            working_bytes: slots.iter().fold(scratch, |sum, &bytes| bytes.saturating_add(sum)),
             slots,
+            scratch,
             results,
         })
     }
@@ -93,7 +115,7 @@ fn place(view: &View, sizes: &Assignment, counts: &[usize]) -> Result<Layout> {
 fn task(
     plan: &Plan,
     step: &Step,
-    code: Option<Arc<Code>>,
+    code: &Prepared,
     sizes: &Assignment,
     counts: &[usize],
 ) -> Result<Task> {
@@ -104,29 +126,31 @@ fn task(
     let operands: SmallVec<[_; 4]> = step.work.reads().map(dtype).zip(&layouts).collect();
     match (&step.work, code) {
         (Work::Map(body), _) if loops::is_copy(body) => Ok(Task::copy(operands[0])),
-        (Work::Map(body), Some(code)) => {
-            Task::kernel(Map::new(code, &body.shape.evaluate(size)?, &layouts))
+        (Work::Map(body), Prepared::Loop(code)) => {
+            Task::kernel(Map::new(code.clone(), &body.shape.evaluate(size)?, &layouts))
         }
-        (Work::Matmul(..), Some(code)) => {
-            Task::kernel(Matmul::new([operands[0], operands[1]], code, &layouts[2..]))
+        (Work::Matmul(..), Prepared::Loop(code)) => {
+            Task::kernel(Matmul::new([operands[0], operands[1]], code.clone(), &layouts[2..]))
         }
-        (&Work::Reduce(op, axis, ref body), Some(code)) => Task::kernel(Reduction::new(
+        (&Work::Reduce(op, axis, ref body), Prepared::Loop(code)) => Task::kernel(Reduction::new(
             fold(op),
             axis,
-            code,
+            code.clone(),
             &body.shape.evaluate(size)?,
             &layouts,
         )),
+        (_, Prepared::Regions(regions)) => {
+            Ok(Task::Routine(Box::new(regions.bind(&operands, sizes)?)))
+        }
         (Work::Call(primitive, _), _) => {
             let types = step.writes.iter().map(|&id| &plan.buffers[id].ty);
-            let types =
-                types.map(|ty| Ok(Type { dtype: ty.dtype, shape: ty.shape.evaluate(size)? }));
+            let types = types.map(|ty| Ok(Type::new(ty.dtype, ty.shape.evaluate(size)?)));
             Task::call(
                 &primitive.at(size)?,
                 &operands,
                 &types.collect::<Result<SmallVec<[_; 1]>>>()?,
             )
         }
-        (_, None) => unreachable!("every loop has code"),
+        (_, Prepared::Nothing) => unreachable!("every loop has code"),
     }
 }

@@ -114,7 +114,7 @@ fn in_order_of(
     let reorder =
         |x: &&HostTensor| Ok(x.view(x.layout().broadcast_to(&result.shape)?.permute(&order)?)?);
     let operands: SmallVec<[_; 3]> = operands.iter().map(reorder).collect::<Result<_>>()?;
-    let ty = Type { dtype: result.dtype, shape: operands[0].shape().clone() };
+    let ty = Type::new(result.dtype, operands[0].shape().clone());
     let mut results =
         compute(cpu, primitive, &operands.iter().collect::<SmallVec<[_; 3]>>(), &[ty])?;
     let layout = results[0].layout().permute(&order.inverse())?;
@@ -131,7 +131,7 @@ fn compute(
     let layouts: SmallVec<[_; 4]> = operands.iter().map(|x| (x.dtype(), x.layout())).collect();
     let task = Task::call(primitive, &layouts, types)?;
     let mut results = Tensors::new();
-    for Type { dtype, shape } in types {
+    for Type { dtype, shape, .. } in types {
         results.push(HostTensor::for_overwrite(*dtype, shape.clone())?);
     }
     let inputs: SmallVec<[_; 4]> = operands.iter().map(|x| x.storage().bytes()).collect();

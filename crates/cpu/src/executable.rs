@@ -70,6 +70,10 @@ impl Executable {
 
     fn variant(&self, orders: &Orders) -> Option<Arc<Runner>> {
         orders.first()?;
+        // A run that fails is repeated, which an effect would show.
+        if self.plan().steps.iter().any(|step| step.work.has_effect()) {
+            return None;
+        }
         let mut variants = self.variants.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, runner)) = variants.iter().find(|(known, _)| known == orders) {
             return Some(runner.clone());

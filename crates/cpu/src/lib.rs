@@ -24,6 +24,7 @@
 //! | `loops` | The plan's loops as kernel code |
 //! | `task` | A primitive or a step, bound to numeric layouts |
 //! | `fused`, `spatial`, `linalg` | The same for the primitives of each family |
+//! | `control`, `routines` | The same for branches and loops, and for effects and custom operations |
 //! | `evaluator` | [`evaluate`] |
 //! | `binding` | A whole plan, bound to the sizes of one run |
 //! | `runner` | Running one plan |
@@ -32,11 +33,13 @@
 #![forbid(unsafe_code)]
 
 mod binding;
+mod control;
 mod evaluator;
 mod executable;
 mod fused;
 mod linalg;
 mod loops;
+mod routines;
 mod runner;
 mod spatial;
 mod task;

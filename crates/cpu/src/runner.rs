@@ -5,19 +5,23 @@
 
 use std::{
     mem,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Mutex, PoisonError},
 };
 
 use lawgrad_compiler::{BufferId, Home, MAX_LOOP_INPUTS, MAX_LOOP_OUTPUTS, Plan};
 use lawgrad_ir::{Error, Program, Result};
-use lawgrad_kernels::Code;
+use lawgrad_runtime::Cpu;
 use lawgrad_shape::Layout;
 use lawgrad_storage::{DType, Storage};
 use lawgrad_tensor_core::HostTensor;
 use lawgrad_transforms::Transforms;
 use smallvec::SmallVec;
 
-use crate::{binding::Binding, current_cpu, evaluate, loops};
+use crate::{
+    binding::{Binding, Prepared},
+    current_cpu, evaluate,
+    task::Task,
+};
 
 /// How many sets of sizes a workspace stays bound to.
 const BINDINGS: usize = 8;
@@ -26,15 +30,15 @@ const BINDINGS: usize = 8;
 #[derive(Debug)]
 pub(crate) struct Runner {
     plan: Plan,
-    /// The code of each step's loop.
-    codes: Vec<Option<Arc<Code>>>,
+    /// One for each step.
+    pub(crate) codes: Vec<Prepared>,
     /// A run's memory is a table of the arguments, the constants, the fresh buffers and the slots.
     /// This is each buffer's place in it.
-    places: Vec<usize>,
+    pub(crate) places: Vec<usize>,
     /// Whether each argument is overwritten.
     overwritten: Vec<bool>,
-    constants: Vec<HostTensor>,
-    fresh: Vec<BufferId>,
+    pub(crate) constants: Vec<HostTensor>,
+    pub(crate) fresh: Vec<BufferId>,
     /// One for each of the most runs that there have been at once.
     workspaces: Mutex<Vec<Workspace>>,
 }
@@ -51,17 +55,25 @@ struct Workspace {
 }
 
 #[derive(Debug)]
-enum Memory<'a> {
+pub(crate) enum Memory<'a> {
     Shared(&'a [u8]),
     Own(&'a mut [u8]),
+}
+
+impl Memory<'_> {
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Shared(memory) => memory,
+            Self::Own(memory) => memory,
+        }
+    }
 }
 
 impl Runner {
     pub(crate) fn compile(program: &Program) -> Result<Self> {
         let plan = lawgrad_compiler::compile(program, &|op, operands| evaluate(op, operands).ok())?;
-        let bodies = plan.steps.iter().map(|step| step.work.body());
-        let codes = bodies.map(|body| body.map(|body| loops::assemble(&body.cells, &body.outputs)));
-        let codes = codes.map(Option::transpose).collect::<Result<_>>()?;
+        let codes = plan.steps.iter().map(Prepared::new).collect::<Result<_>>()?;
 
         let arguments = program.arguments().len();
         let (mut constants, mut fresh) = (Vec::new(), Vec::new());
@@ -183,9 +195,7 @@ impl Runner {
             };
             table.push(memory.expect("the arguments were prepared"));
         }
-        table.extend(
-            self.constants.iter().filter_map(HostTensor::contiguous_bytes).map(Memory::Shared),
-        );
+        table.extend(self.constant_memory());
         for storage in &mut workspace.fresh {
             table.push(Memory::Own(storage.bytes_mut()?));
         }
@@ -194,9 +204,25 @@ impl Runner {
         table.extend(
             binding.slots.iter().filter_map(|&bytes| rest.split_off_mut(..bytes)).map(Memory::Own),
         );
+        let outcome = self.steps(cpu, binding, &mut table, rest);
+        workspace.table = emptied(table);
+        outcome
+    }
 
+    pub(crate) fn constant_memory(&self) -> impl Iterator<Item = Memory<'_>> {
+        self.constants.iter().filter_map(HostTensor::contiguous_bytes).map(Memory::Shared)
+    }
+
+    /// Runs each step on the memory in `table`.
+    pub(crate) fn steps(
+        &self,
+        cpu: Cpu,
+        binding: &Binding,
+        table: &mut [Memory<'_>],
+        scratch: &mut [u8],
+    ) -> Result<()> {
         let bytes = |id: BufferId| binding.counts[id] * self.plan.buffers[id].ty.dtype.size();
-        let outcome = self.plan.steps.iter().zip(&binding.tasks).try_for_each(|(step, task)| {
+        self.plan.steps.iter().zip(&binding.tasks).try_for_each(|(step, task)| {
             // What a step writes leaves the table meanwhile, so that the rest can be read.
             let mut lent: SmallVec<[&mut [u8]; MAX_LOOP_OUTPUTS]> = SmallVec::new();
             for &id in &step.writes {
@@ -206,28 +232,27 @@ impl Runner {
                 }
             }
             let outcome = {
-                let inputs = step.work.reads().map(|view| match &table[self.places[view.buffer]] {
-                    Memory::Shared(memory) => *memory,
-                    Memory::Own(memory) => &**memory,
-                });
+                let inputs = step.work.reads().map(|view| table[self.places[view.buffer]].bytes());
                 let inputs: SmallVec<[_; MAX_LOOP_INPUTS + 4]> = inputs.collect();
                 let outputs =
                     lent.iter_mut().zip(&step.writes).map(|(memory, &id)| &mut memory[..bytes(id)]);
-                task.run(cpu, &inputs, &mut outputs.collect::<SmallVec<[_; MAX_LOOP_OUTPUTS]>>())
+                let mut outputs: SmallVec<[_; MAX_LOOP_OUTPUTS]> = outputs.collect();
+                match task {
+                    Task::Routine(routine) => routine.run(cpu, &inputs, &mut outputs, scratch),
+                    _ => task.run(cpu, &inputs, &mut outputs),
+                }
             };
             for (&id, memory) in step.writes.iter().zip(lent) {
                 table[self.places[id]] = Memory::Own(memory);
             }
-            outcome.map_err(|error| error.at(step.location))
-        });
-        workspace.table = emptied(table);
-        outcome
+            outcome.map_err(|error| error.from_origin(&step.origin))
+        })
     }
 }
 
 /// An empty table with the capacity of `table`, free of its borrows. Collecting a `Vec` into one of
 /// the same layout reuses its allocation.
-fn emptied<'a>(mut table: Vec<Memory<'_>>) -> Vec<Memory<'a>> {
+pub(crate) fn emptied<'a>(mut table: Vec<Memory<'_>>) -> Vec<Memory<'a>> {
     table.clear();
     table.into_iter().map(|_| Memory::Shared(&[])).collect()
 }

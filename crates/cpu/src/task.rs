@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use lawgrad_compiler::Cell;
-use lawgrad_ir::{Combine, Number, Primitive, Reduce, Result, Scan, Toward, Type};
+use lawgrad_ir::{Assignment, Combine, Number, Primitive, Reduce, Result, Scan, Toward, Type};
 use lawgrad_kernels::{
     Code, Fold, Kernel, Map, Matmul, Reduction,
     indexing::{ArgExtreme, ArgSort, Iota, Nonzero, Scatter},
@@ -11,11 +11,16 @@ use lawgrad_kernels::{
 };
 use lawgrad_runtime::Cpu;
 use lawgrad_shape::{Layout, Window};
-use lawgrad_storage::{DType, Scalar};
+use lawgrad_storage::{DType, Scalar, Storage};
 use lawgrad_transforms::engine::{self, Indices};
 use smallvec::SmallVec;
 
-use crate::{fused, kernel_error, linalg, loops, spatial};
+use crate::{
+    control::Regions,
+    fused, kernel_error, linalg, loops,
+    routines::{Effectful, Routine, UserKernel},
+    spatial,
+};
 
 /// The dtype and layout of something that a task reads.
 pub(crate) type Operand<'a> = (DType, &'a Layout);
@@ -23,6 +28,7 @@ pub(crate) type Operand<'a> = (DType, &'a Layout);
 #[derive(Debug)]
 pub(crate) enum Task {
     Kernel(Box<dyn Kernel>),
+    Routine(Box<dyn Routine>),
     Store(Scalar),
     /// Copies each input from its first layout to its second in the output. If they do not cover
     /// it, the rest is zeros.
@@ -140,7 +146,22 @@ impl Task {
             Primitive::Fused(op) => fused::task(op, operands, results),
             Primitive::Spatial(op) => spatial::task(op, operands, results),
             Primitive::Linalg(op) => linalg::task(op, operands, results),
+            Primitive::Control(ref op) => {
+                let flow = Regions::compile(op)?.bind(operands, &Assignment::default())?;
+                Ok(Self::Routine(Box::new(flow)))
+            }
+            Primitive::Effect(ref op) => {
+                Ok(Self::Routine(Box::new(Effectful::new(op, operands[0]))))
+            }
+            Primitive::Custom(ref op) => {
+                Ok(Self::Routine(Box::new(UserKernel::new(op, operands, results))))
+            }
         }
+    }
+
+    /// The bytes of working memory that a run lends it.
+    pub(crate) fn scratch(&self) -> usize {
+        if let Self::Routine(routine) = self { routine.scratch() } else { 0 }
     }
 
     /// Each input is the whole of the memory that its layout indexes.
@@ -148,6 +169,10 @@ impl Task {
     pub(crate) fn run(&self, cpu: Cpu, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<()> {
         match *self {
             Self::Kernel(ref kernel) => kernel.run(cpu, inputs, outputs).map_err(kernel_error)?,
+            Self::Routine(ref routine) => {
+                let mut scratch = Storage::for_overwrite(DType::U8, routine.scratch())?;
+                routine.run(cpu, inputs, outputs, scratch.bytes_mut()?)?;
+            }
             Self::Store(value) => outputs[0].copy_from_slice(value.bytes()),
             Self::Place { width, ref moves, covers } => {
                 if !covers {

@@ -2,22 +2,24 @@
 
 use std::{
     cell::{Cell, Ref, RefCell},
+    collections::BTreeSet,
+    mem,
     panic::Location,
     ptr,
 };
 
-use lawgrad_shape::{Expr, Requirements, Shape, Symbol};
+use lawgrad_shape::{Expr, Requirements, Shape};
 use lawgrad_storage::DType;
 use lawgrad_tensor_core::HostTensor;
 use smallvec::{SmallVec, smallvec};
 
 use crate::{
-    Error, Graph, Node, Number, Op, Port, Primitive, Program, Result, Signature, Term, Terms, Type,
-    Var, code, refuse,
+    AxisNames, Error, Graph, Node, Number, Op, Origin, Port, Primitive, Program, Result, Scope,
+    Signature, Term, Terms, Type, Var, code, refuse,
 };
 
 /// The most nodes in one graph.
-const MAX_NODES: usize = 1 << 24;
+pub const MAX_NODES: usize = 1 << 24;
 
 /// Records typed nodes, and hands out [`Term`]s that record more.
 ///
@@ -27,12 +29,21 @@ const MAX_NODES: usize = 1 << 24;
 pub struct Builder {
     graph: RefCell<Graph>,
     requirements: RefCell<Requirements>,
-    /// The state, the inputs and the outputs, with the variable of each.
-    ports: RefCell<[Vec<(String, Var)>; 3]>,
+    /// The state, the inputs and the outputs.
+    ports: RefCell<[Vec<Bound>; 3]>,
     new_state: RefCell<Vec<Var>>,
+    /// The first result of each node that has an effect, and belongs to no region.
+    pub(crate) effects: RefCell<Vec<Var>>,
     error: RefCell<Option<Error>>,
-    location: Cell<&'static Location<'static>>,
+    origin: RefCell<Origin>,
+    /// The number of drafts being recorded.
+    pub(crate) drafts: Cell<usize>,
+    /// Whether it remakes a region, whose sizes are those of the program around it.
+    in_region: Cell<bool>,
 }
+
+/// A port's name, its variable, and the names of its axes.
+type Bound = (String, Var, AxisNames);
 
 impl Default for Builder {
     #[track_caller]
@@ -51,13 +62,34 @@ impl Builder {
             ports: RefCell::default(),
             new_state: RefCell::default(),
             error: RefCell::default(),
-            location: Cell::new(Location::caller()),
+            effects: RefCell::default(),
+            origin: RefCell::new(Origin { location: Location::caller(), scope: Scope::default() }),
+            drafts: Cell::new(0),
+            in_region: Cell::new(false),
         }
     }
 
     /// Gives `location` to the nodes and errors that follow, and returns the one before.
     pub fn locate(&self, location: &'static Location<'static>) -> &'static Location<'static> {
-        self.location.replace(location)
+        mem::replace(&mut self.origin.borrow_mut().location, location)
+    }
+
+    /// Where the nodes and errors that follow come from.
+    pub fn origin(&self) -> Origin {
+        self.origin.borrow().clone()
+    }
+
+    /// Runs `body` with `origin` for the nodes and errors that it makes.
+    pub fn with_origin<R>(&self, origin: Origin, body: impl FnOnce() -> R) -> R {
+        let before = self.origin.replace(origin);
+        let result = body();
+        self.origin.replace(before);
+        result
+    }
+
+    /// The effects recorded so far, in order, from number `first` on.
+    pub fn effects(&self, first: usize) -> Vec<Term<'_>> {
+        self.effects.borrow().iter().skip(first).map(|&var| self.term(var)).collect()
     }
 
     /// What has been recorded. Drop it before recording more.
@@ -84,7 +116,7 @@ impl Builder {
     /// Keeps `error` if it is the first, and returns a stand-in.
     #[cold]
     pub fn fail(&self, error: impl Into<Error>) -> Term<'_> {
-        self.error.borrow_mut().get_or_insert_with(|| error.into().at(self.location.get()));
+        self.error.borrow_mut().get_or_insert_with(|| error.into().from_origin(&self.origin()));
         Term { builder: self, var: None }
     }
 
@@ -136,33 +168,42 @@ impl Builder {
             let rule = format_args!("a program can have at most {MAX_NODES} operations");
             return smallvec![self.fail(Error::new(code::TOO_MANY_NODES, rule))];
         }
-        let results = graph.push(op, args, types, self.location.get()).results();
-        results.map(|var| Term { builder: self, var: Some(var) }).collect()
+        let node = graph.push(op, args, types, self.origin());
+        if node.has_effect() {
+            self.effects.borrow_mut().push(node.result());
+        }
+        node.results().map(|var| Term { builder: self, var: Some(var) }).collect()
     }
 
     /// A value of type `ty` that no result may depend on, such as a tangent that will be transposed.
     pub fn placeholder(&self, ty: Type) -> Term<'_> {
-        self.push(Op::Input, SmallVec::new(), [ty])[0]
+        self.push(Op::Input, SmallVec::new(), [ty.with_names(AxisNames::NONE)])[0]
     }
 
-    fn port<'b>(&self, kind: usize, name: &str, term: Term<'b>) -> Term<'b> {
-        self.ports.borrow_mut()[kind].extend(self.own(term).map(|var| (name.to_owned(), var)));
+    fn port<'b>(&self, kind: usize, name: &str, names: AxisNames, term: Term<'b>) -> Term<'b> {
+        let port = self.own(term).map(|var| (name.to_owned(), var, names));
+        self.ports.borrow_mut()[kind].extend(port);
         term
     }
 
     /// The next piece of state. [`update`](Self::update) gives the new values, in the same order.
     pub fn state(&self, name: &str, ty: Type) -> Term<'_> {
-        self.port(0, name, self.placeholder(ty))
+        self.port(0, name, ty.names.clone(), self.placeholder(ty))
     }
 
     /// The next input.
     pub fn input(&self, name: &str, ty: Type) -> Term<'_> {
-        self.port(1, name, self.placeholder(ty))
+        self.port(1, name, ty.names.clone(), self.placeholder(ty))
     }
 
     /// Makes `term` the next output.
     pub fn output(&self, name: &str, term: Term<'_>) {
-        self.port(2, name, term);
+        self.named_output(name, AxisNames::NONE, term);
+    }
+
+    /// Makes `term` the next output, with `names` for its axes.
+    pub fn named_output(&self, name: &str, names: AxisNames, term: Term<'_>) {
+        self.port(2, name, names, term);
     }
 
     /// Makes `term` the new value of the next piece of state. State without one is unchanged.
@@ -233,16 +274,18 @@ impl Builder {
     ) {
         let Signature { state, inputs, outputs, requirements } = program.signature();
         self.requirements.replace(requirements.clone());
+        self.in_region.set(program.in_region);
         let mut terms = vec![Term { builder: self, var: None }; program.graph().var_count()];
         for (index, (var, port)) in
             program.arguments().iter().zip(state.iter().chain(inputs)).enumerate()
         {
             let kind = usize::from(index >= state.len());
-            let declare = |ty| self.port(kind, &port.name, self.placeholder(ty));
+            let declare =
+                |ty: Type| self.port(kind, &port.name, ty.names.clone(), self.placeholder(ty));
             terms[var.index()] = argument(index, &port.ty, &declare);
         }
         for node in program.graph().nodes().iter().filter(|node| !matches!(node.op, Op::Input)) {
-            self.locate(node.location);
+            self.origin.replace(node.origin.clone());
             let operands: SmallVec<[_; 4]> =
                 node.args.iter().map(|var| terms[var.index()]).collect();
             node.results()
@@ -251,16 +294,15 @@ impl Builder {
         }
         let (updates, results) = program.results().split_at(state.len());
         updates.iter().for_each(|var| self.update(terms[var.index()]));
-        results
-            .iter()
-            .zip(outputs)
-            .for_each(|(var, port)| self.output(&port.name, terms[var.index()]));
+        results.iter().zip(outputs).for_each(|(var, port)| {
+            self.named_output(&port.name, port.ty.names.clone(), terms[var.index()])
+        });
     }
 
     /// The program, without the nodes that no result needs, or the first error.
     pub fn finish(&self) -> Result<Program> {
         self.status()?;
-        self.assemble().map_err(|error| error.at(self.location.get()))
+        self.assemble().map_err(|error| error.at(self.origin().location))
     }
 
     fn assemble(&self) -> Result<Program> {
@@ -273,46 +315,53 @@ impl Builder {
         if results.is_empty() {
             refuse!(NO_OUTPUTS, "a program needs an output or some state, but has neither");
         }
-        for (&(ref name, old), &new) in state.iter().zip(&results) {
+        for (&(ref name, old, _), &new) in state.iter().zip(&results) {
             if graph.ty(old) != graph.ty(new) {
                 let which = if name.is_empty() { "it" } else { name };
                 let rule = format_args!("state needs to keep its type, but {which} does not");
                 let error = Error::new(code::STATE_TYPE, rule).note("before", graph.ty(old));
-                return Err(error.note("after", graph.ty(new)).at(graph.node_of(new).location));
+                return Err(error
+                    .note("after", graph.ty(new))
+                    .from_origin(&graph.node_of(new).origin));
             }
         }
         let arguments: Vec<Var> = state.iter().chain(inputs).map(|port| port.1).collect();
+        let effects = self.effects.borrow();
+        let roots = arguments.iter().chain(&results).chain(&*effects);
         let (mut kept, mut renamed) = (Graph::default(), vec![Var(0); graph.var_count()]);
-        let (mut symbols, mut declared) = (Vec::<Symbol>::new(), 0);
-        for index in graph.needed(0, arguments.iter().chain(&results).copied()) {
+        let (mut symbols, mut declared) = (BTreeSet::new(), 0);
+        for index in graph.needed(0, roots.copied()) {
             let node = &graph.nodes()[index];
             declared += usize::from(matches!(node.op, Op::Input));
-            let args = node.args.iter().map(|var| renamed[var.index()]).collect();
-            let types = node.results().map(|var| graph.ty(var).clone());
-            let copy = kept.push(node.op.clone(), args, types, node.location);
+            let copy = kept.copy(&graph, node, |var| renamed[var.index()]);
             node.results().zip(copy.results()).for_each(|(old, new)| renamed[old.index()] = new);
-            for symbol in
-                node.primitive().into_iter().flat_map(Primitive::sizes).flat_map(Expr::symbols)
-            {
-                if !symbols.contains(&symbol) {
-                    symbols.push(symbol);
-                }
-            }
+            let sizes = node.primitive().into_iter().flat_map(Primitive::sizes);
+            symbols.extend(sizes.flat_map(Expr::symbols));
         }
         if declared != arguments.len() {
-            refuse!(FOREIGN_VALUE, "a result depends on a placeholder that is not an input");
+            return Err(escaped());
         }
         let [state, inputs, outputs] = [state, inputs, outputs].map(|ports| {
-            ports
-                .iter()
-                .map(|(name, var)| Port { name: name.clone(), ty: graph.ty(*var).clone() })
-                .collect()
+            let port = |(name, var, names): &Bound| Port {
+                name: name.clone(),
+                ty: graph.ty(*var).clone().with_names(names.clone()),
+            };
+            ports.iter().map(port).collect()
         });
         let signature =
             Signature { state, inputs, outputs, requirements: self.requirements.borrow().clone() };
-        signature.check_determined(symbols)?;
+        let in_region = self.in_region.get();
+        if !in_region {
+            signature.check_determined(symbols)?;
+        }
         let [arguments, results] =
             [arguments, results].map(|vars| vars.iter().map(|var| renamed[var.index()]).collect());
-        Ok(Program { graph: kept.into(), signature, arguments, results })
+        Ok(Program { graph: kept.into(), signature, arguments, results, in_region })
     }
+}
+
+/// The error that a result depends on a placeholder that is not an argument.
+pub fn escaped() -> Error {
+    let rule = "a value made inside a loop, a branch or a transform can leave it only as a result";
+    Error::new(code::FOREIGN_VALUE, rule)
 }

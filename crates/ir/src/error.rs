@@ -2,6 +2,8 @@
 
 use std::{fmt, panic::Location};
 
+use crate::{Origin, Scope};
+
 /// The result of a call that can be refused.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -41,6 +43,30 @@ pub mod code {
     pub const NO_OUTPUTS: u16 = 125;
     /// A piece of state ends with another type than it began with, or what is not state is written.
     pub const STATE_TYPE: u16 = 126;
+    /// An axis name is malformed, repeated or unknown.
+    pub const AXIS_NAME: u16 = 180;
+    /// Named axes do not line up.
+    pub const AXIS_CONFLICT: u16 = 181;
+    /// A condition, a branch, a carry or a sequence has the wrong type.
+    pub const CONTROL_TYPE: u16 = 182;
+    /// Loops, branches and transforms nest too deeply.
+    pub const TOO_DEEP: u16 = 183;
+    /// The inputs of `vmap` have no axis to map, or disagree on its size.
+    pub const MAPPED_AXIS: u16 = 184;
+    /// A custom operation lacks a rule, or a rule or a rewrite gives the wrong types.
+    pub const CUSTOM_RULE: u16 = 185;
+    /// A value's data is asked for where it has none.
+    pub const NO_DATA: u16 = 186;
+    /// A run made a NaN, and was asked to refuse that.
+    pub const NAN: u16 = 187;
+    /// An output does not have its declared type.
+    pub const OUTPUT_TYPE: u16 = 188;
+    /// A function's type cannot be decided over an unknown dtype or run of axes.
+    pub const UNDECIDABLE: u16 = 189;
+    /// Names do not match the inputs or outputs of a program.
+    pub const PORT_NAME: u16 = 190;
+    /// A user's `check` does not hold.
+    pub const CHECK: u16 = 191;
 }
 
 /// Why a call was refused: a stable code, the broken rule, the operands and the caller's line.
@@ -63,6 +89,7 @@ struct Report {
     message: String,
     notes: Vec<(String, String)>,
     location: Option<&'static Location<'static>>,
+    scope: Scope,
 }
 
 impl Error {
@@ -70,7 +97,8 @@ impl Error {
     #[cold]
     pub fn new(code: u16, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self(Box::new(Report { code, message, notes: Vec::new(), location: None }))
+        let (notes, location, scope) = Default::default();
+        Self(Box::new(Report { code, message, notes, location, scope }))
     }
 
     /// The stable number of the broken rule.
@@ -130,13 +158,24 @@ impl Error {
         self.0.location.get_or_insert(location);
         self
     }
+
+    /// Blames the line and the scope of `origin`, unless the error already has a line.
+    #[cold]
+    #[must_use]
+    pub fn from_origin(mut self, origin: &Origin) -> Self {
+        if self.0.location.is_none() {
+            self.0.scope = origin.scope.clone();
+        }
+        self.at(origin.location)
+    }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "error[{}]: {}", self.code, self.message)?;
         let at = self.location.map(|location| ("at".to_owned(), location.to_string()));
-        let lines = || self.notes.iter().chain(&at);
+        let scope = self.scope.path().map(|path| ("in".to_owned(), path.to_owned()));
+        let lines = || self.notes.iter().chain(&scope).chain(&at);
         let width = lines().map(|(label, _)| label.chars().count()).max().unwrap_or(0);
         lines().try_for_each(|(label, value)| write!(f, "\n  {label:width$}  {value}"))
     }

@@ -1,11 +1,12 @@
 //! An SSA graph in an arena. Every node follows its operands, so no walk needs recursion.
 
-use std::{fmt, ops::Range, panic::Location};
+use std::{fmt, ops::Range};
 
+use lawgrad_storage::DType;
 use lawgrad_tensor_core::HostTensor;
 use smallvec::SmallVec;
 
-use crate::{Primitive, Type};
+use crate::{Origin, Primitive, Type};
 
 /// One result of one node of a [`Graph`]. Later results have larger indices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -43,8 +44,8 @@ pub struct Node {
     pub op: Op,
     /// Its operands.
     pub args: SmallVec<[Var; 4]>,
-    /// The line of the user's code that made it.
-    pub location: &'static Location<'static>,
+    /// Where the user's code made it.
+    pub origin: Origin,
     results: Range<u32>,
 }
 
@@ -67,6 +68,12 @@ impl Node {
             Op::Apply(primitive) => Some(primitive),
             Op::Input | Op::Constant(_) => None,
         }
+    }
+
+    /// Whether it runs even if nothing uses its results.
+    #[inline]
+    pub fn has_effect(&self) -> bool {
+        self.primitive().is_some_and(Primitive::has_effect)
     }
 }
 
@@ -107,6 +114,12 @@ impl Graph {
         &self.nodes[self.maker(var)]
     }
 
+    /// Whether some data makes `node`, which must be of this graph, fail.
+    pub fn can_fail(&self, node: &Node) -> bool {
+        let operand = node.args.last().map_or(DType::F32, |&var| self.ty(var).dtype);
+        node.primitive().is_some_and(|primitive| primitive.can_fail(operand))
+    }
+
     /// The indices, in order, of the nodes from `first` on that `roots` depend on.
     pub fn needed(&self, first: usize, roots: impl IntoIterator<Item = Var>) -> Vec<usize> {
         let mut live = vec![false; self.nodes.len().saturating_sub(first)];
@@ -124,16 +137,28 @@ impl Graph {
         (first..).zip(live).filter_map(|(index, live)| live.then_some(index)).collect()
     }
 
+    /// Appends `node` of the graph `source`, with each operand renamed.
+    pub(crate) fn copy(
+        &mut self,
+        source: &Self,
+        node: &Node,
+        rename: impl Fn(Var) -> Var,
+    ) -> &Node {
+        let args = node.args.iter().copied().map(rename).collect();
+        let types = node.results().map(|var| source.ty(var).clone());
+        self.push(node.op.clone(), args, types, node.origin.clone())
+    }
+
     pub(crate) fn push(
         &mut self,
         op: Op,
         args: SmallVec<[Var; 4]>,
         types: impl IntoIterator<Item = Type>,
-        location: &'static Location<'static>,
+        origin: Origin,
     ) -> &Node {
         let (index, first) = (self.nodes.len(), self.vars.len() as u32);
         self.vars.extend(types.into_iter().map(|ty| (index as u32, ty)));
-        self.nodes.push(Node { op, args, location, results: first..self.vars.len() as u32 });
+        self.nodes.push(Node { op, args, origin, results: first..self.vars.len() as u32 });
         &self.nodes[index]
     }
 }

@@ -18,11 +18,16 @@
 //!
 //! | Module | Job |
 //! | --- | --- |
-//! | `types`, `number` | [`Type`], and [`Number`], a Rust scalar that takes a tensor's dtype |
+//! | `types`, `axis_names`, `number` | [`Type`], [`AxisNames`], and [`Number`], a Rust scalar that takes a tensor's dtype |
 //! | `primitive`, `elementwise` | [`Primitive`] and [`Elementwise`] |
 //! | `typing` | Their typing rules |
 //! | `fused` | [`Fused`] operations and their decompositions |
 //! | [`spatial`], `linalg` | [`Spatial`] and [`Linalg`] primitives, with their typing rules |
+//! | `control`, `region` | [`Control`] primitives, and the [`Region`]s that they hold |
+//! | `effect`, `custom` | [`Effect`]s, and a user's own primitives |
+//! | `origin` | The line and the [`Scope`] that a node comes from |
+//! | `draft`, `inlining` | Cutting a region out of a builder, and recording a program into one |
+//! | `interpretation`, `listing` | Running a program over any values, and printing it |
 //! | `graph`, `program`, `signature` | [`Graph`], [`Program`] and [`Signature`] |
 //! | `builder`, `term` | [`Builder`] and [`Term`], with which every rule is written |
 //! | `indexing` | Sorts, scans and scatters, and the methods that record them |
@@ -30,32 +35,51 @@
 
 #![forbid(unsafe_code)]
 
+mod axis_names;
 mod builder;
+mod control;
+mod custom;
+mod draft;
+mod effect;
 mod elementwise;
 mod error;
 mod fused;
 mod graph;
 mod indexing;
+mod inlining;
+mod interpretation;
 mod linalg;
+mod listing;
 mod number;
+mod origin;
 mod primitive;
 mod program;
+mod region;
 mod signature;
 pub mod spatial;
 mod term;
 mod types;
 mod typing;
 
-pub use builder::Builder;
+pub use axis_names::AxisNames;
+pub use builder::{Builder, MAX_NODES, escaped};
+pub use control::{Control, ControlKind};
+pub use custom::{Custom, Extension, KernelInput, KernelOutput};
+pub use draft::{Draft, Extent};
+pub use effect::Effect;
 pub use elementwise::Elementwise;
 pub use error::{Error, Result, code};
 pub use fused::{Attention, Fused, Norm, Rotation};
 pub use graph::{Graph, Node, Op, Var};
 pub use indexing::{Combine, Scan, Toward};
+pub use inlining::Inlining;
+pub use interpretation::Call;
 pub use linalg::Linalg;
 pub use number::Number;
+pub use origin::{Origin, Scope};
 pub use primitive::{Primitive, Reduce};
 pub use program::Program;
+pub use region::Region;
 pub use signature::{Assignment, Port, Signature};
 pub use spatial::Spatial;
 pub use term::{Beside, Term, Terms};

@@ -112,11 +112,11 @@ impl Linalg {
         {
             refuse!(OPERANDS, "{name} needs a matrix and then its LU factorisation");
         }
-        let like = |shape: &Shape<S>| Type { dtype, shape: shape.clone() };
+        let like = |shape: &Shape<S>| Type::new(dtype, shape.clone());
         Ok(match self {
             Self::Cholesky => smallvec![like(matrix.1)],
             Self::Lu => {
-                smallvec![like(matrix.1), Type { dtype: DType::I32, shape: Shape::new(rows)? }]
+                smallvec![like(matrix.1), Type::new(DType::I32, Shape::new(rows)?)]
             }
             Self::Determinant { log } => smallvec![like(&Shape::new(batch)?); 1 + usize::from(log)],
             Self::SolveTriangular { .. } | Self::Solve { .. } => {

@@ -2,10 +2,12 @@
 
 use std::fmt;
 
-use lawgrad_shape::{AxisSet, Expr, Layout, Permutation, Shape, Size, Symbol, Window};
+use lawgrad_shape::{AxisSet, Dims, Expr, Layout, Permutation, Shape, Size, Symbol, Window};
 use lawgrad_storage::{DType, Scalar};
 
-use crate::{Combine, Elementwise, Fused, Linalg, Result, Scan, Spatial, Toward};
+use crate::{
+    Combine, Control, Custom, Effect, Elementwise, Fused, Linalg, Result, Scan, Spatial, Toward,
+};
 
 /// An operation that reduces axes. Of no elements it gives its identity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -89,6 +91,12 @@ pub enum Primitive<S: Size = Expr> {
     Spatial(Spatial),
     /// Factorisations and solves.
     Linalg(Linalg),
+    /// A branch, a loop, or another operation that holds functions.
+    Control(Control),
+    /// What is done for its own sake. Its result is an empty vector.
+    Effect(Effect),
+    /// A user's own operation.
+    Custom(Custom),
 }
 
 impl<S: Size> Primitive<S> {
@@ -122,6 +130,9 @@ impl<S: Size> Primitive<S> {
             Self::Fused(op) => op.name(),
             Self::Spatial(op) => op.name(),
             Self::Linalg(op) => op.name(),
+            Self::Control(op) => op.kind.name(),
+            Self::Effect(op) => op.name(),
+            Self::Custom(op) => op.name(),
         }
     }
 
@@ -132,7 +143,20 @@ impl<S: Size> Primitive<S> {
             Self::Fused(op) => op.can_fail(),
             Self::Spatial(op) => op.can_fail(),
             Self::Linalg(op) => op.can_fail(),
+            Self::Control(op) => op.can_fail(),
+            Self::Effect(_) | Self::Custom(_) => true,
             _ => matches!(self, Self::Gather(_) | Self::Scatter(..) | Self::Nonzero(_)),
+        }
+    }
+
+    /// Whether it runs even if nothing uses its results. Effects run once each, in program order.
+    #[inline]
+    pub fn has_effect(&self) -> bool {
+        match self {
+            Self::Effect(_) => true,
+            Self::Control(op) => op.has_effect(),
+            Self::Custom(op) => op.has_effect(),
+            _ => false,
         }
     }
 
@@ -143,6 +167,7 @@ impl<S: Size> Primitive<S> {
             Self::Spatial(op) => op.is_dense(),
             Self::Linalg(op) => op.is_dense(),
             Self::ArgExtreme(..) | Self::ArgSort(..) | Self::Scan(..) | Self::Nonzero(_) => true,
+            Self::Control(_) | Self::Effect(_) | Self::Custom(_) => true,
             _ => false,
         }
     }
@@ -181,22 +206,32 @@ impl<S: Size> Primitive<S> {
 }
 
 impl Primitive {
-    /// The same operation at the sizes that `assignment` gives.
+    /// The same operation at the sizes that `assignment` gives. Regions keep their symbols.
     pub fn at(&self, assignment: impl Fn(&Symbol) -> Option<usize>) -> Result<Primitive<usize>> {
-        let size = |size: &Expr| size.evaluate(&assignment);
+        self.map_sizes(|size| size.evaluate(&assignment))
+    }
+
+    /// The same operation with each size among its parameters converted.
+    pub(crate) fn map_sizes<S: Size>(
+        &self,
+        size: impl Fn(&Expr) -> lawgrad_shape::Result<S>,
+    ) -> Result<Primitive<S>> {
         let window = |&Window { ref start, ref len, step }: &Window<Expr>| -> Result<_> {
             let len = size(len)?;
             // An empty window may start anywhere, even below 0.
-            Ok(Window { start: if len == 0 { 0 } else { size(start)? }, len, step })
+            Ok(Window { start: if len.is_zero() { S::ZERO } else { size(start)? }, len, step })
+        };
+        let shape = |shape: &Shape<Expr>| {
+            Shape::new(&shape.dims().iter().map(&size).collect::<Result<Dims<S>, _>>()?)
         };
         Ok(match *self {
             Self::Literal(value) => Primitive::Literal(value),
             Self::Size(ref value, dtype) => Primitive::Size(size(value)?, dtype),
             Self::Iota(ref len) => Primitive::Iota(size(len)?),
             Self::Elementwise(op) => Primitive::Elementwise(op),
-            Self::Reshape(ref shape) => Primitive::Reshape(shape.evaluate(&assignment)?),
+            Self::Reshape(ref target) => Primitive::Reshape(shape(target)?),
             Self::Permute(order) => Primitive::Permute(order),
-            Self::Broadcast(ref shape) => Primitive::Broadcast(shape.evaluate(&assignment)?),
+            Self::Broadcast(ref target) => Primitive::Broadcast(shape(target)?),
             Self::Slice(axis, ref part) => Primitive::Slice(axis, window(part)?),
             Self::Spread(axis, ref part, ref all) => {
                 Primitive::Spread(axis, window(part)?, size(all)?)
@@ -214,6 +249,9 @@ impl Primitive {
             Self::Fused(op) => Primitive::Fused(op),
             Self::Spatial(op) => Primitive::Spatial(op),
             Self::Linalg(op) => Primitive::Linalg(op),
+            Self::Control(ref op) => Primitive::Control(op.clone()),
+            Self::Effect(ref op) => Primitive::Effect(op.clone()),
+            Self::Custom(ref op) => Primitive::Custom(op.clone()),
         })
     }
 }
@@ -225,6 +263,8 @@ impl<S: Size> fmt::Display for Primitive<S> {
         match self {
             Self::Literal(value) => write!(f, " {value}"),
             Self::Size(size, _) => write!(f, " {size}"),
+            Self::Control(op) => write!(f, "{}", op.kind),
+            Self::Effect(Effect::Probe(text) | Effect::Check(_, text)) => write!(f, " {text:?}"),
             Self::Permute(order) => write!(f, " {order}"),
             Self::Slice(axis, window) | Self::Spread(axis, window, _) => {
                 write!(f, " axis={axis} start={} step={}", window.start, window.step)

@@ -1,6 +1,6 @@
 //! What a program takes and gives, and how its sizes follow from its arguments.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use lawgrad_shape::{Expr, Requirements, Shape, Solution, Symbol};
 use lawgrad_storage::DType;
@@ -34,6 +34,11 @@ pub struct Signature {
 pub struct Assignment(Vec<(Symbol, usize, usize)>);
 
 impl Assignment {
+    /// These values for these symbols.
+    pub fn new(values: impl IntoIterator<Item = (Symbol, usize)>) -> Self {
+        Self(values.into_iter().map(|(symbol, value)| (symbol, value, 0)).collect())
+    }
+
     /// The value of `symbol`.
     pub fn get(&self, symbol: &Symbol) -> Option<usize> {
         self.0.iter().find(|(known, ..)| known == symbol).map(|&(_, value, _)| value)
@@ -42,13 +47,13 @@ impl Assignment {
 
 impl Signature {
     /// The state and then the inputs, each with the word for its kind.
-    fn arguments(&self) -> impl Iterator<Item = (&'static str, &Port)> + Clone {
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = (&'static str, &Port)> + Clone {
         let state = self.state.iter().map(|port| ("state", port));
         state.chain(self.inputs.iter().map(|port| ("input", port)))
     }
 
     /// Refuses a symbol among `used` or the arguments that no argument's size can reveal.
-    pub(crate) fn check_determined(&self, used: Vec<Symbol>) -> Result<()> {
+    pub(crate) fn check_determined(&self, used: BTreeSet<Symbol>) -> Result<()> {
         let sizes = self.arguments().flat_map(|(_, port)| port.ty.shape.dims());
         let mut open: Vec<Vec<Symbol>> =
             sizes.map(Expr::symbols).filter(|s| !s.is_empty()).collect();

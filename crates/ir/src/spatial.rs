@@ -217,7 +217,7 @@ impl Spatial {
                 }
             }
         }
-        Ok(smallvec![Type { dtype, shape: Shape::new(&dims).map_err(|error| error.during(name))? }])
+        Ok(smallvec![Type::new(dtype, Shape::new(&dims).map_err(|error| error.during(name))?)])
     }
 
     /// The first two sizes of a convolution's result.

@@ -50,7 +50,7 @@ impl<'b> Term<'b> {
     fn inspect<R>(self, read: impl FnOnce(&Type) -> R) -> R {
         match self.var {
             Some(var) => read(self.builder.graph().ty(var)),
-            None => read(&Type { dtype: DType::F32, shape: Shape::scalar() }),
+            None => read(&Type::new(DType::F32, Shape::scalar())),
         }
     }
 

@@ -4,7 +4,9 @@ use lawgrad_shape::{Dims, Requirements, Shape, Size, normalize_axis};
 use lawgrad_storage::DType;
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Combine, Elementwise, Primitive, Result, Scan, Type, elementwise::Domain, refuse};
+use crate::{
+    Combine, Effect, Elementwise, Primitive, Result, Scan, Type, elementwise::Domain, refuse,
+};
 
 /// An operand, as a typing rule sees it.
 pub(crate) type Operand<'a, S> = (DType, &'a Shape<S>);
@@ -24,6 +26,8 @@ impl<S: Size> Primitive<S> {
             Self::Fused(op) => op.rule(operands, requirements),
             Self::Spatial(op) => op.rule(operands, requirements),
             Self::Linalg(op) => op.rule(operands, requirements),
+            Self::Control(op) => op.rule(operands),
+            Self::Custom(op) => op.rule(operands),
             _ => self.rule(operands, requirements).map(|ty| smallvec![ty]),
         };
         let described = operands.iter().map(|(dtype, shape)| format!("{dtype}{shape}"));
@@ -155,9 +159,13 @@ impl<S: Size> Primitive<S> {
                 (one_dtype(name, operands, Domain::Number)?, shape)
             }
             (Self::StopGradient, &[(dtype, shape)]) => (dtype, shape.clone()),
+            (Self::Effect(Effect::Probe(_)), [_])
+            | (Self::Effect(Effect::Check(..)), [(DType::Bool, _)]) => {
+                (DType::Bool, Shape::new(&[S::ZERO])?)
+            }
             _ => refuse!(OPERANDS, "{name} cannot take {} operands", operands.len()),
         };
-        Ok(Type { dtype, shape })
+        Ok(Type::new(dtype, shape))
     }
 }
 
@@ -176,8 +184,13 @@ impl Elementwise {
             }
             _ => operands,
         };
-        Ok(Type { dtype: self.checked_result(one_dtype(name, values, self.domain())?)?, shape })
+        Ok(Type::new(self.checked_result(one_dtype(name, values, self.domain())?)?, shape))
     }
+}
+
+/// The types of `operands`, with symbolic sizes.
+pub(crate) fn symbolic<S: Size>(operands: &[Operand<'_, S>]) -> Vec<Type> {
+    operands.iter().map(|&(dtype, shape)| Type::new(dtype, shape.to_symbolic())).collect()
 }
 
 /// The greatest value of `dtype`, if some size could exceed it.

@@ -82,9 +82,9 @@ impl Interpreter {
                     let operands: SmallVec<[_; 4]> = operands.collect();
                     let results =
                         primitive.at(|_| None).and_then(|op| evaluate_all(&op, &operands));
-                    results.map_err(|error| error.at(node.location))?
+                    results.map_err(|error| error.from_origin(&node.origin))?
                 }
-                Op::Input => unreachable!("no value depends on a placeholder"),
+                Op::Input => return Err(lawgrad_ir::escaped()),
             };
             node.results().zip(results).for_each(|(var, tensor)| data[var.index()] = Some(tensor));
         }

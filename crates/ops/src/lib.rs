@@ -34,6 +34,7 @@ mod device;
 mod gradient;
 mod interpreter;
 mod masking;
+mod naming;
 mod program;
 mod recording;
 mod tensor;

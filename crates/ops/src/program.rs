@@ -10,7 +10,7 @@ use crate::{
     Device, Tensor, Tree, Value,
     recording::{Caller, Trace},
     tensor::located,
-    tree::Structure,
+    tree::{Entry, Structure},
 };
 
 /// Marks a program that has no state.
@@ -104,13 +104,19 @@ fn record<S: Tree<Type>, I: Tree<Type>, O: Tree<Value> + Send + Sync + 'static, 
         let builder = &trace.builder;
         let mut names = state.leaves().into_iter().chain(inputs.leaves()).map(|leaf| leaf.path);
         let mut name = || names.next().unwrap_or_default();
-        let mut new_state =
-            state.map_leaves(&mut |ty| trace.value(builder.state(&name(), ty.clone())));
-        let arguments =
-            inputs.map_leaves(&mut |ty| trace.value(builder.input(&name(), ty.clone())));
+        let mut new_state = state.map_leaves(&mut |ty| {
+            trace.named(builder.state(&name(), ty.clone()), ty.names.clone())
+        });
+        let arguments = inputs.map_leaves(&mut |ty| {
+            trace.named(builder.input(&name(), ty.clone()), ty.names.clone())
+        });
         let outputs = function(&mut new_state, arguments);
-        new_state.leaves().iter().for_each(|leaf| builder.update(trace.term(*leaf.leaf)));
-        outputs.leaves().iter().for_each(|leaf| builder.output(&leaf.path, trace.term(*leaf.leaf)));
+        for (new, old) in new_state.leaves().iter().zip(state.leaves()) {
+            builder.update(trace.conformed(*new.leaf, old.leaf));
+        }
+        for Entry { path, leaf: &value, .. } in outputs.leaves() {
+            builder.named_output(&path, trace.names(value), trace.term(value));
+        }
         builder.status()?;
         structures.0.check("the new state", &new_state).map_err(|error| error.at(caller))?;
         let outputs: Box<Assemble<_>> = Box::new(move |next| outputs.map_leaves(&mut |_| next()));

@@ -1,19 +1,21 @@
 //! The trace that operations on values record into: the innermost one open on this thread.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     num::NonZeroU64,
     panic::{self, AssertUnwindSafe, Location},
     rc::Rc,
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use lawgrad_ir::{Builder, Error, Result, Term, Var};
-use lawgrad_shape::Expr;
+use lawgrad_ir::{AxisNames, Builder, Error, Result, Term, Type, Var};
+use lawgrad_shape::{Expr, Symbol};
 use lawgrad_transforms::Transforms;
 use smallvec::SmallVec;
 
-use crate::{Dim, Tensor, Value, computation, interpreter::Interpreter};
+use crate::{
+    Dim, Tensor, Value, computation, interpreter::Interpreter, naming::Lineup, value::Handle,
+};
 
 /// Tells one trace from every other in the process.
 pub(crate) type TraceId = NonZeroU64;
@@ -31,6 +33,17 @@ pub struct Trace {
     pub(crate) builder: Builder,
     sizes: RefCell<Vec<Expr>>,
     operands: RefCell<SmallVec<[Var; 4]>>,
+    /// The axis names of its values. A value's number is one more than its index, or 0 for none.
+    names: RefCell<Vec<AxisNames>>,
+    /// Present while an operation on named values is being recorded.
+    pub(crate) lineup: RefCell<Option<Lineup>>,
+    /// The symbols that `require_eq` has replaced.
+    pub(crate) equalities: RefCell<Vec<(Symbol, Expr)>>,
+    /// The number of effects that have run, and whether computing is put off.
+    effects_run: Cell<usize>,
+    pub(crate) deferring: Cell<bool>,
+    /// The number of times that data was asked for in vain.
+    pub(crate) failed_reads: Cell<u32>,
     /// Present if values are computed as they are recorded.
     pub(crate) interpreter: Option<Interpreter>,
 }
@@ -41,7 +54,21 @@ impl Trace {
         let id = NonZeroU64::MIN.saturating_add(COUNT.fetch_add(1, Ordering::Relaxed));
         let builder = Builder::new();
         builder.locate(caller);
-        Self { id, builder, sizes: RefCell::default(), operands: RefCell::default(), interpreter }
+        let (sizes, operands, names, lineup, equalities) = Default::default();
+        let (effects_run, deferring, failed_reads) = Default::default();
+        Self {
+            id,
+            builder,
+            sizes,
+            operands,
+            names,
+            lineup,
+            equalities,
+            effects_run,
+            deferring,
+            failed_reads,
+            interpreter,
+        }
     }
 
     /// Makes this the current trace while `body` runs.
@@ -61,12 +88,16 @@ impl Trace {
     /// Runs the `body` of the operation `name`. Its errors show that name and the operands that the
     /// user gave, and not those of the primitive inside it that failed.
     pub(crate) fn operation<R>(&self, name: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
+        self.builder.status()?;
         self.operands.borrow_mut().clear();
         let result = body();
         let Some(error) = self.builder.take_error().or_else(|| result.as_ref().err().cloned())
         else {
             return result;
         };
+        if let Some(lineup) = &*self.lineup.borrow() {
+            return Err(error.within(name, &lineup.operands));
+        }
         let graph = self.builder.graph();
         Err(error.within(name, self.operands.borrow().iter().map(|&var| graph.ty(var))))
     }
@@ -91,7 +122,7 @@ impl Trace {
     }
 
     pub(crate) fn var(&self, value: Value) -> Option<Var> {
-        value.0.filter(|&(trace, _)| trace == self.id).map(|(_, var)| var)
+        value.0.filter(|handle| handle.trace == self.id).map(|handle| handle.var)
     }
 
     /// The term of `value`. One of another trace fails this one.
@@ -99,12 +130,80 @@ impl Trace {
         self.var(value).map_or_else(|| self.builder.foreign(), |var| self.builder.term(var))
     }
 
+    /// The term of `value` as the current operation takes it: with the sizes that `require_eq`
+    /// prefers, and its axes lined up with those of the other operands.
+    pub(crate) fn operand_term(&self, value: Value) -> Term<'_> {
+        let mut term = self.term(value);
+        if !self.equalities.borrow().is_empty() {
+            let shape = term.shape().substitute(|symbol| self.replacement(symbol));
+            term = shape.ok().and_then(|shape| term.conform(&shape)).unwrap_or(term);
+        }
+        self.lineup
+            .borrow()
+            .as_ref()
+            .map_or(term, |lineup| lineup.arrange(term, &self.names(value)))
+    }
+
+    fn replacement(&self, symbol: &Symbol) -> Option<Expr> {
+        self.equalities.borrow().iter().find(|pair| pair.0 == *symbol).map(|pair| pair.1.clone())
+    }
+
+    /// `size` without the symbols that `require_eq` has replaced.
+    pub(crate) fn settled(&self, size: Expr) -> Expr {
+        if self.equalities.borrow().is_empty() {
+            return size;
+        }
+        size.substitute(|symbol| self.replacement(symbol)).unwrap_or(size)
+    }
+
+    /// Whether any of its values has had a name for an axis.
+    #[inline]
+    pub(crate) fn has_names(&self) -> bool {
+        !self.names.borrow().is_empty()
+    }
+
+    pub(crate) fn names(&self, value: Value) -> AxisNames {
+        let index = self.var(value).and(value.0).and_then(|handle| handle.names.checked_sub(1));
+        index.map_or(AxisNames::NONE, |index| self.names.borrow()[index as usize].clone())
+    }
+
+    /// The type of `value`, with its names.
+    pub(crate) fn ty(&self, value: Value) -> Type {
+        self.term(value).ty().with_names(self.names(value))
+    }
+
     /// The handle on `term`, which an eager trace computes now.
     pub(crate) fn value(&self, term: Term<'_>) -> Value {
-        if let Some(interpreter) = &self.interpreter {
+        if let Some(interpreter) = self.catch_up() {
             interpreter.force(term);
         }
-        Value(term.var().map(|var| (self.id, var)))
+        Value(term.var().map(|var| Handle { trace: self.id, var, names: 0 }))
+    }
+
+    /// [`value`](Self::value), with `names` for its axes.
+    pub(crate) fn named(&self, term: Term<'_>, names: AxisNames) -> Value {
+        let mut value = self.value(term);
+        if let Some(handle) = value.0.as_mut().filter(|_| !names.is_empty()) {
+            let mut all = self.names.borrow_mut();
+            if all.last() != Some(&names) {
+                all.push(names);
+            }
+            handle.names = all.len() as u32;
+        }
+        value
+    }
+
+    /// The interpreter, if values are computed now, after it has run the effects so far.
+    pub(crate) fn catch_up(&self) -> Option<&Interpreter> {
+        let interpreter = self.interpreter.as_ref()?;
+        if self.deferring.get() || self.builder.is_drafting() {
+            return None;
+        }
+        for effect in self.builder.effects(self.effects_run.get()) {
+            self.effects_run.update(|count| count + 1);
+            interpreter.force(effect);
+        }
+        Some(interpreter)
     }
 
     pub(crate) fn dim(&self, size: Expr) -> Dim {
@@ -141,7 +240,14 @@ pub(crate) fn record_all<const N: usize>(
     operation: &mut Operation<'_, N>,
 ) -> [Value; N] {
     let values = Trace::with_current(caller, |trace| {
-        attempt(trace, operation).map(|term| trace.value(term))
+        let terms = attempt(trace, operation);
+        let Some(lineup) = trace.lineup.take().filter(|_| !trace.builder.has_failed()) else {
+            return terms.map(|term| trace.value(term));
+        };
+        terms.map(|term| match lineup.names_of(term) {
+            Ok(names) => trace.named(term, names),
+            Err(error) => trace.value(trace.builder.fail(error)),
+        })
     });
     values.unwrap_or([Value::default(); N])
 }

@@ -3,12 +3,12 @@
 use std::{fmt, ops, panic::Location};
 
 use lawgrad_ir::{Error, Type, Var};
-use lawgrad_shape::{Expr, Shape};
+use lawgrad_shape::{Expr, Requirement, Shape};
 use lawgrad_storage::DType;
 
 use crate::{
     Tensor,
-    arguments::Size,
+    arguments::{Axis, Size},
     recording::{Trace, TraceId, record},
     tensor::wrong_rank,
 };
@@ -19,7 +19,15 @@ use crate::{
 /// It is `Copy`, and its operations return no `Result`. The first error is kept with the line that
 /// caused it, and the enclosing call returns it. Using a value outside its own trace is such an error.
 #[derive(Clone, Copy, Default)]
-pub struct Value(pub(crate) Option<(TraceId, Var)>);
+pub struct Value(pub(crate) Option<Handle>);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Handle {
+    pub(crate) trace: TraceId,
+    pub(crate) var: Var,
+    /// The trace's number for the names of its axes.
+    pub(crate) names: u32,
+}
 
 impl Value {
     /// `tensor` as a constant of the trace.
@@ -37,8 +45,8 @@ impl Value {
     /// Its type. After an error in the trace, that may be `f32[]`.
     #[track_caller]
     pub fn ty(self) -> Type {
-        Trace::with_current(Location::caller(), |trace| trace.term(self).ty())
-            .unwrap_or(Type { dtype: DType::F32, shape: Shape::scalar() })
+        Trace::with_current(Location::caller(), |trace| trace.ty(self))
+            .unwrap_or(Type::new(DType::F32, Shape::scalar()))
     }
 
     /// The type of its elements.
@@ -65,8 +73,9 @@ impl Value {
 
     /// The size of `axis`, which counts from the end if it is negative.
     #[track_caller]
-    pub fn size(self, axis: isize) -> Dim {
+    pub fn size(self, axis: impl Axis) -> Dim {
         let size = Trace::with_current(Location::caller(), |trace| {
+            let axis = trace.position(self, axis.given());
             let size = trace.term(self).shape().size(axis).map(|size| trace.dim(size.clone()));
             size.map_err(|error| _ = trace.builder.fail(error)).ok()
         });
@@ -87,7 +96,7 @@ impl Value {
 /// Its type, if its trace is being recorded on this thread.
 impl fmt::Debug for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match Trace::current().and_then(|trace| Some(trace.builder.term(trace.var(*self)?).ty())) {
+        match Trace::current().and_then(|trace| trace.var(*self).map(|_| trace.ty(*self))) {
             Some(ty) => write!(f, "Value({ty})"),
             None => f.write_str("Value(of no current trace)"),
         }
@@ -106,6 +115,44 @@ impl Dim {
     #[track_caller]
     pub fn known(self) -> Option<usize> {
         Trace::with_current(Location::caller(), |trace| self.resolve(trace).as_constant())?
+    }
+
+    /// Requires this size to be at most `other`. Later proofs assume it, and each run checks it.
+    #[track_caller]
+    pub fn require_le(self, other: impl Size<Value>) {
+        self.require(&other, Requirement::AtMost);
+    }
+
+    /// Requires this size to be at least `other`, as [`require_le`](Self::require_le) does.
+    #[track_caller]
+    pub fn require_ge(self, other: impl Size<Value>) {
+        self.require(&other, |own, other| Requirement::AtMost(other, own));
+    }
+
+    /// Requires this size to equal `other`, as [`require_le`](Self::require_le) does. If either is a
+    /// lone symbol, later operations see the other in its place.
+    #[track_caller]
+    pub fn require_eq(self, other: impl Size<Value>) {
+        self.require(&other, Requirement::Equal);
+    }
+
+    #[track_caller]
+    fn require(self, other: &dyn Size<Value>, relation: fn(Expr, Expr) -> Requirement) {
+        Trace::with_current(Location::caller(), |trace| {
+            let requirement = relation(self.resolve(trace), other.resolve(trace));
+            if let Err(error) = trace.builder.require(|known| known.require(requirement.clone())) {
+                trace.builder.fail(error);
+            }
+            let Requirement::Equal(left, right) = requirement else { return };
+            let replaced = [(&right, &left), (&left, &right)].into_iter().find_map(|(a, b)| {
+                a.as_symbol().filter(|symbol| !b.mentions(symbol)).map(|a| (a.clone(), b.clone()))
+            });
+            trace.equalities.borrow_mut().extend(replaced);
+            let settle =
+                |(symbol, size): &(_, Expr)| (Clone::clone(symbol), trace.settled(size.clone()));
+            let settled = trace.equalities.borrow().iter().map(settle).collect();
+            trace.equalities.replace(settled);
+        });
     }
 
     #[track_caller]

@@ -101,7 +101,7 @@ impl Attention {
             _ => (&[], &[out, each, each]),
         };
         check_shapes(op, dense, shapes)?;
-        Ok(results.iter().map(|&shape| Type { dtype, shape: shape.clone() }).collect())
+        Ok(results.iter().map(|&shape| Type::new(dtype, shape.clone())).collect())
     }
 
     pub(super) fn decompose<'b>(self, op: Fused, operands: &[Term<'b>]) -> Terms<'b> {

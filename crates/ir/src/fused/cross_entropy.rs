@@ -31,13 +31,13 @@ pub(super) fn rule<S: Size>(
     let (last, result) = match op {
         Fused::CrossEntropyTangent => (logits.1, labels.1),
         Fused::CrossEntropyGradient => (labels.1, logits.1),
-        _ => return Ok(smallvec![Type { dtype, shape: labels.1.clone() }]),
+        _ => return Ok(smallvec![Type::new(dtype, labels.1.clone())]),
     };
     if operands[2].1 != last {
         refuse!(OPERANDS, "{name} needs a last operand of shape {last}");
     }
     let dtype = one_dtype(name, &[logits, operands[2]], Domain::Float)?;
-    Ok(smallvec![Type { dtype, shape: result.clone() }])
+    Ok(smallvec![Type::new(dtype, result.clone())])
 }
 
 pub(super) fn decompose<'b>(op: Fused, operands: &[Term<'b>]) -> Terms<'b> {

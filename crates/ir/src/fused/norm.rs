@@ -53,7 +53,7 @@ impl Norm {
         let each = with_row(op, rows, &S::ONE)?;
         let row = Shape::new(&rows.dims()[rows.rank() - 1..])?;
         let dtype = summable(op.name(), one_dtype(op.name(), operands, Domain::Float)?)?;
-        let ty = |shape: &Shape<S>| Type { dtype, shape: shape.clone() };
+        let ty = |shape: &Shape<S>| Type::new(dtype, shape.clone());
         if op == Fused::Norm(self) {
             check_shapes(op, operands, &[rows, &row, &row])?;
             return Ok(smallvec![ty(rows), ty(&each), ty(&each)]);

@@ -44,7 +44,7 @@ impl Rotation {
             table.1.broadcast_to(&angles).map_err(|error| error.during(name))?;
         }
         let dtype = summable(name, one_dtype(name, operands, Domain::Float)?)?;
-        Ok(smallvec![Type { dtype, shape: shape.clone() }])
+        Ok(smallvec![Type::new(dtype, shape.clone())])
     }
 
     pub(super) fn decompose<'b>(self, _: Fused, operands: &[Term<'b>]) -> Terms<'b> {

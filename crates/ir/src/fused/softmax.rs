@@ -19,7 +19,7 @@ pub(super) fn rule<S: Size>(
     let shape = with_row(op, operands[0].1, operands[0].1.dims().last().unwrap_or(&S::ONE))?;
     check_shapes(op, operands, &[&shape; 2])?;
     let dtype = summable(op.name(), one_dtype(op.name(), operands, Domain::Float)?)?;
-    Ok(smallvec![Type { dtype, shape }])
+    Ok(smallvec![Type::new(dtype, shape)])
 }
 
 pub(super) fn decompose<'b>(op: Fused, operands: &[Term<'b>]) -> Terms<'b> {

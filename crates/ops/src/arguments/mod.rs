@@ -1,13 +1,15 @@
 //! What operations take. `F` is the type whose method is called: [`Tensor`] or [`Value`].
 
+mod axes;
 mod subscript;
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
-use lawgrad_ir::{Beside, Builder, Number, Result, Term};
-use lawgrad_shape::{AxisSet, Dims, Expr, Slice};
+use lawgrad_ir::{Beside, Builder, Number, Term};
+use lawgrad_shape::{Dims, Expr, Slice};
 use lawgrad_storage::DType;
 
+pub use self::axes::{Axes, Axis, AxisList, AxisRequest, GivenAxis, ListedAxis, keep};
 pub(crate) use self::subscript::Pick;
 pub use self::subscript::Subscript;
 use crate::{Dim, Tensor, Value, recording::Trace};
@@ -104,7 +106,7 @@ impl<'t> Lowered<'t> {
     pub(crate) fn new(trace: &'t Trace, given: Given<'_>) -> Self {
         match given {
             Given::Tensor(tensor) => Self::Term(trace.builder.constant(tensor.0.clone())),
-            Given::Value(value) => Self::Term(trace.term(value)),
+            Given::Value(value) => Self::Term(trace.operand_term(value)),
             Given::Number(number) => Self::Number(number),
             Given::Dim(dim) => Self::Size(dim.resolve(trace)),
         }
@@ -171,10 +173,12 @@ impl Extent {
         match self {
             Self::Signed(size) => size.into(),
             Self::Unsigned(size) => size.into(),
-            Self::Dim(dim) => trace.size(dim).unwrap_or_else(|| {
-                trace.builder.foreign();
-                Expr::ONE
-            }),
+            Self::Dim(dim) => {
+                trace.size(dim).map(|size| trace.settled(size)).unwrap_or_else(|| {
+                    trace.builder.foreign();
+                    Expr::ONE
+                })
+            }
         }
     }
 }
@@ -229,87 +233,6 @@ macro_rules! tuples {
 }
 
 tuples!(A, B, C, D, E, F, G, H);
-
-/// The axes that a reduction removes: one axis, an array or slice of them, or `..` for all. Negative
-/// ones count from the end, and [`keep`] leaves them with size 1.
-pub trait Axes {
-    #[doc(hidden)]
-    fn request(&self) -> AxisRequest;
-}
-
-/// Axes, before the rank is known.
-#[doc(hidden)]
-#[derive(Clone, Debug)]
-pub struct AxisRequest {
-    /// `None` is all of them.
-    listed: Option<Dims<isize>>,
-    pub(crate) keep: bool,
-}
-
-impl AxisRequest {
-    pub(crate) fn among(&self, rank: usize) -> Result<AxisSet> {
-        Ok(self.listed.as_ref().map_or(Ok(AxisSet::all(rank)), |axes| AxisSet::new(axes, rank))?)
-    }
-}
-
-/// `axes`, kept in the result with size 1: PyTorch's `keepdim=True`.
-pub fn keep(axes: impl Axes) -> impl Axes + Clone {
-    AxisRequest { keep: true, ..axes.request() }
-}
-
-impl Axes for AxisRequest {
-    fn request(&self) -> AxisRequest {
-        self.clone()
-    }
-}
-
-impl Axes for RangeFull {
-    fn request(&self) -> AxisRequest {
-        AxisRequest { listed: None, keep: false }
-    }
-}
-
-impl Axes for &[isize] {
-    fn request(&self) -> AxisRequest {
-        AxisRequest { listed: Some(Dims::from_slice(self)), keep: false }
-    }
-}
-
-impl<const N: usize> Axes for [isize; N] {
-    fn request(&self) -> AxisRequest {
-        (&self[..]).request()
-    }
-}
-
-impl Axes for Vec<isize> {
-    fn request(&self) -> AxisRequest {
-        (&self[..]).request()
-    }
-}
-
-impl<I: Integer> Axes for I {
-    fn request(&self) -> AxisRequest {
-        [self.signed()].request()
-    }
-}
-
-/// An axis or an offset: an `isize`, a `usize` such as `x.rank() - 1`, or a bare literal.
-pub trait Integer: Copy {
-    #[doc(hidden)]
-    fn signed(self) -> isize;
-}
-
-macro_rules! integers {
-    ($($integer:ty),*) => {$(
-        impl Integer for $integer {
-            fn signed(self) -> isize {
-                self.try_into().unwrap_or(isize::MAX)
-            }
-        }
-    )*};
-}
-
-integers!(i32, isize, usize);
 
 /// Positions along one axis: a range of [`Size`]s, or a [`Slice`] with any step.
 pub trait Positions<F> {

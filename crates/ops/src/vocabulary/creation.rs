@@ -166,7 +166,7 @@ vocabulary! {
 
     /// These integer labels with a new last axis of `classes`, which is 1 at the label and 0
     /// elsewhere. A label outside `0..classes` is an error.
-    fn one_hot(x, classes: Size, dtype: DType) {
+    fn one_hot(x, classes: Size, dtype: DType) as Leading {
         if !x.dtype().is_int() {
             refuse!(DTYPE_UNSUPPORTED, "one_hot needs integers, but got {}", x.dtype());
         }

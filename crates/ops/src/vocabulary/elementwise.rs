@@ -14,6 +14,7 @@ use super::{parameter, vocabulary};
 use crate::{
     Tensor, Value,
     arguments::{Given, Lowered, Operand},
+    naming::Flow,
     recording::{Caller, record},
 };
 
@@ -46,6 +47,7 @@ fn widened<'t>(name: &str, operand: Lowered<'t>, x: Term<'t>) -> Result<Term<'t>
 /// Records `op` of one or two operands, at least one of which is a value.
 pub(super) fn record_map(caller: Caller, op: Elementwise, operands: &[Given<'_>]) -> Value {
     record(caller, &mut |trace| {
+        trace.line_up(Flow::Broadcast, operands);
         let mut operands = operands.iter().map(|&given| Lowered::new(trace, given));
         match (operands.next(), operands.next()) {
             (Some(left), Some(right)) => {
@@ -236,7 +238,7 @@ elementwise! { x;
 
 vocabulary! {
     /// `then` where this `bool` tensor is true, and `otherwise` elsewhere: PyTorch's `where`.
-    fn where_cond(x, then: Operand, otherwise: Operand) {
+    fn where_cond(x, then: Operand, otherwise: Operand) as Broadcast {
         let (then, otherwise) = Lowered::pair(x.builder(), then, otherwise);
         Ok(x.select(then, otherwise))
     }
@@ -254,7 +256,7 @@ vocabulary! {
     }
 
     /// The elements held from `least` to `most`. Where those cross, `most` wins.
-    fn clamp(x, least: Operand, most: Operand) {
+    fn clamp(x, least: Operand, most: Operand) as Broadcast {
         Ok(x.clamp_min(least).clamp_max(most))
     }
 
@@ -263,7 +265,7 @@ vocabulary! {
     ///
     /// As in PyTorch, the Rust numbers 0, 1, 2, 3, -1, -2, 0.5 and -0.5 give products, quotients and
     /// square roots. The gradient of `x^0` is 0 even at 0, and so is that of `0^y` for `y >= 0`.
-    fn pow(x, exponent: Operand) {
+    fn pow(x, exponent: Operand) as Broadcast {
         let Lowered::Number(number) = exponent else { return Ok(x.pow(exponent)) };
         let value = match number {
             Number::Whole(whole) => whole as f64,
@@ -300,7 +302,7 @@ vocabulary! {
     }
 
     /// `x + weight * (end - x)`, for floats. It is exact at the weights 0 and 1.
-    fn lerp(x, end: Operand, weight: Operand) {
+    fn lerp(x, end: Operand, weight: Operand) as Broadcast {
         let start = floats("lerp", x)?.widen();
         let (end, weight) = (widened("lerp", end, x)?, widened("lerp", weight, x)?);
         let nearer = weight.abs().lt(0.5);
@@ -331,17 +333,17 @@ vocabulary! {
     }
 
     /// Where neither is zero. The dtypes may differ.
-    fn logical_and(x, other: Array) {
+    fn logical_and(x, other: Array) as Broadcast {
         Ok(x.cast(DType::Bool) & other.cast(DType::Bool))
     }
 
     /// Where either is not zero. The dtypes may differ.
-    fn logical_or(x, other: Array) {
+    fn logical_or(x, other: Array) as Broadcast {
         Ok(x.cast(DType::Bool) | other.cast(DType::Bool))
     }
 
     /// Where exactly one is zero. The dtypes may differ.
-    fn logical_xor(x, other: Array) {
+    fn logical_xor(x, other: Array) as Broadcast {
         Ok(x.cast(DType::Bool) ^ other.cast(DType::Bool))
     }
 

@@ -186,19 +186,19 @@ pub(crate) fn masked<'t>(x: Term<'t>, mask: Term<'t>) -> Result<[Term<'t>; 2]> {
 vocabulary! {
     /// What NumPy's subscripts take: `x.at(s![.., 1..;2, -1, None, ...])`. See [`s!`](crate::s). On a
     /// tensor it is a view.
-    fn at(x, subscripts: Subscripts) {
+    fn at(x, subscripts: Subscripts) as Picks {
         Ok(Selection::new(x, subscripts)?.read(x))
     }
 
     /// These elements with `values`, broadcast, in place of what [`at`](Self::at) takes: NumPy's
     /// `x[subscripts] = values` on a copy.
-    fn set_at(x, subscripts: Subscripts, values: Operand) {
+    fn set_at(x, subscripts: Subscripts, values: Operand) as Joined {
         Selection::new(x, subscripts)?.write(x, values.beside(x))
     }
 
     /// The positions of `axis` that `indices` names, with the axes of `indices` in its place: NumPy's
     /// `take`. An embedding is `table.take(0, tokens)`.
-    fn take(x, axis: isize, indices: Array) {
+    fn take(x, axis: Axis, indices: Array) as Replaces {
         let at = normalize_axis(axis, x.rank())?;
         respelled(
             index_select(x, axis, flatten(indices, 0, -1)?)?,
@@ -209,7 +209,7 @@ vocabulary! {
 
     /// A [`gather`](Self::gather) whose operands are first broadcast against each other on every axis
     /// but `axis`.
-    fn take_along_dim(x, axis: isize, indices: Array) {
+    fn take_along_dim(x, axis: Axis, indices: Array) as Gathers {
         let axis = normalize_axis(axis, x.rank())?;
         if indices.rank() != x.rank() {
             return Ok(x.gather(axis, indices));
@@ -221,7 +221,7 @@ vocabulary! {
 
     /// The elements whose position on axis `second` is `offset` more than that on axis `first`. Those
     /// axes are dropped, and the diagonal is the last.
-    fn diagonal(x, offset: Size, first: isize, second: isize) {
+    fn diagonal(x, offset: Size, first: Axis, second: Axis) as Unnamed {
         let (rank, pair) = (x.rank(), AxisSet::new(&[first, second], x.rank())?);
         let order: Vec<_> =
             pair.complement(rank).iter().map(|axis| axis as isize).chain([first, second]).collect();
@@ -242,14 +242,14 @@ vocabulary! {
 
     /// `len` positions of `axis` from `start` on, which is an integer scalar that is known only when
     /// the program runs. Nothing is clamped: a position outside the axis is an error.
-    fn dynamic_slice(x, axis: isize, start: Array, len: Size) {
+    fn dynamic_slice(x, axis: Axis, start: Array, len: Size) {
         index_select(x, axis, run_from("dynamic_slice", x, axis, start, len)?)
     }
 
     /// These elements with `values` along `axis` from `start` on, which is as in
     /// [`dynamic_slice`](Self::dynamic_slice). The values have this rank, and are broadcast along
     /// the other axes.
-    fn dynamic_update_slice(x, axis: isize, start: Array, values: Array) {
+    fn dynamic_update_slice(x, axis: Axis, start: Array, values: Array) as Joined {
         let at = normalize_axis(axis, x.rank())?;
         if values.rank() != x.rank() {
             refuse!(
@@ -270,7 +270,7 @@ vocabulary! {
     }
 
     /// These elements with `values`, broadcast, in place of what [`slice`](Self::slice) takes.
-    fn slice_scatter(x, axis: isize, positions: Positions, values: Operand) {
+    fn slice_scatter(x, axis: Axis, positions: Positions, values: Operand) as Joined {
         let (axis, values) =
             (normalize_axis(axis, x.rank())?, same_dtype("slice_scatter", x, values.beside(x))?);
         replaced(
@@ -286,41 +286,41 @@ vocabulary! {
     /// reads. Of several updates of one element the last wins, and only it gets a gradient.
     ///
     /// The updates are a scalar, or have the rank of `indices` and are no smaller on any axis.
-    fn scatter(x, axis: isize, indices: Array, updates: Operand) {
+    fn scatter(x, axis: Axis, indices: Array, updates: Operand) as Joined {
         scattered(x, Combine::Set, axis, indices, updates)
     }
 
     /// As [`scatter`](Self::scatter), adding each update in row-major order. Half types are added in
     /// f32.
-    fn scatter_add(x, axis: isize, indices: Array, updates: Operand) {
+    fn scatter_add(x, axis: Axis, indices: Array, updates: Operand) as Joined {
         scattered(x, Combine::Add, axis, indices, updates)
     }
 
     /// As [`scatter`](Self::scatter), keeping the greatest of an element and its updates: PyTorch's
     /// `scatter_reduce` with `amax`. NaN wins, and equals share the gradient.
-    fn scatter_max(x, axis: isize, indices: Array, updates: Operand) {
+    fn scatter_max(x, axis: Axis, indices: Array, updates: Operand) as Joined {
         scattered(x, Combine::Max, axis, indices, updates)
     }
 
     /// As [`scatter_max`](Self::scatter_max), keeping the least.
-    fn scatter_min(x, axis: isize, indices: Array, updates: Operand) {
+    fn scatter_min(x, axis: Axis, indices: Array, updates: Operand) as Joined {
         scattered(x, Combine::Min, axis, indices, updates)
     }
 
     /// These elements with `updates`, broadcast, added in order to what
     /// [`index_select`](Self::index_select) takes.
-    fn index_add(x, axis: isize, indices: Array, updates: Operand) {
+    fn index_add(x, axis: Axis, indices: Array, updates: Operand) as Joined {
         listed(x, Combine::Add, axis, indices, updates)
     }
 
     /// As [`index_add`](Self::index_add), replacing the elements. The last update wins. With a scalar
     /// it is PyTorch's `index_fill`.
-    fn index_copy(x, axis: isize, indices: Array, updates: Operand) {
+    fn index_copy(x, axis: Axis, indices: Array, updates: Operand) as Joined {
         listed(x, Combine::Set, axis, indices, updates)
     }
 
     /// `value` where the `bool` tensor `mask` is true, and these elements elsewhere.
-    fn masked_fill(x, mask: Array, value: Operand) {
+    fn masked_fill(x, mask: Array, value: Operand) as Broadcast {
         Ok(mask.select(value.beside(x), x))
     }
 
@@ -328,7 +328,7 @@ vocabulary! {
     /// number. There are `most` rows, and those left over hold -1. Too few are an error.
     ///
     /// [`Tensor::nonzero`](crate::Tensor::nonzero) needs no maximum.
-    fn nonzero_at_most(x, most: Size) -> Pair {
+    fn nonzero_at_most(x, most: Size) -> Pair as Unnamed {
         let mask = x.cast(DType::Bool);
         let count = mask.reduce(Reduce::Sum, AxisSet::all(x.rank())).reshape(Shape::scalar());
         Ok([mask.apply(Primitive::Nonzero(most), []), count])
@@ -338,7 +338,7 @@ vocabulary! {
     /// are followed by zeros, to the length `most`. More than that are an error.
     ///
     /// [`Tensor::masked_select`](crate::Tensor::masked_select) needs no maximum.
-    fn masked_select_at_most(x, mask: Array, most: Size) -> Pair {
+    fn masked_select_at_most(x, mask: Array, most: Size) -> Pair as Unnamed {
         let [elements, mask] = masked(x, mask)?;
         let [positions, count] = nonzero_at_most(mask, most)?;
         // The position -1 is this zero.

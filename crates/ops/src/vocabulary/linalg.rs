@@ -144,7 +144,7 @@ vocabulary! {
 
     /// The `X` for which `L Lᵀ X` is this, where `L` is the lower triangle of `factor`. Batch axes
     /// broadcast.
-    fn cholesky_solve(x, factor: Array) {
+    fn cholesky_solve(x, factor: Array) as Unnamed {
         let System { matrix, side } = System::new("cholesky_solve", factor, x, false)?;
         let [lower, upper] = [false, true].map(|upper| Linalg::SolveTriangular { upper, unit: false });
         let halfway = divide(lower, &[matrix], side)?;
@@ -153,7 +153,7 @@ vocabulary! {
 
     /// The `X` with `A X = side`, where `A` is one triangle of this matrix. Batch axes broadcast. A
     /// zero on the diagonal is an error.
-    fn solve_triangular(x, side: Array, part: Triangular) {
+    fn solve_triangular(x, side: Array, part: Triangular) as Unnamed {
         let System { matrix, side } = System::new("solve_triangular", x, side, part.right)?;
         let op = Linalg::SolveTriangular { upper: part.upper != part.right, unit: part.unit };
         let solution = divide(op, &[matrix], side)?.cast(x.dtype());
@@ -174,7 +174,7 @@ vocabulary! {
     /// assert_eq!(x.to_vec::<f32>()?, [1.0, 3.0]);
     /// # Ok::<(), lawgrad_ops::Error>(())
     /// ```
-    fn solve(x, side: Array) {
+    fn solve(x, side: Array) as Unnamed {
         let vectors = is_vectors(x, side)?;
         let columns = if vectors { side.unsqueeze(-1) } else { side };
         let System { matrix, side } = System::new("solve", x, columns, false)?;
@@ -184,7 +184,7 @@ vocabulary! {
     }
 
     /// The inverse of this matrix, or of each of a batch. A pivot of exactly zero is an error.
-    fn inverse(x) {
+    fn inverse(x) as Unnamed {
         let matrix = square("inverse", x)?;
         let op = Linalg::Solve { transposed: false };
         Ok(divide(op, &factorised(matrix)?, matrix.identity())?.cast(x.dtype()))
@@ -192,14 +192,14 @@ vocabulary! {
 
     /// The determinant of this matrix, or of each of a batch. Its derivative uses the inverse, and so
     /// is an error where it is zero.
-    fn det(x) {
+    fn det(x) as Leading {
         let op = Linalg::Determinant { log: false };
         Ok(apply(op, &factorised(square("det", x)?)?)[0].cast(x.dtype()))
     }
 
     /// The sign of the [determinant](Self::det) and the logarithm of its magnitude, which does not
     /// overflow. A singular matrix gives 0 and minus infinity.
-    fn slogdet(x) -> Pair {
+    fn slogdet(x) -> Pair as Leading {
         let parts = apply(Linalg::Determinant { log: true }, &factorised(square("slogdet", x)?)?);
         x.builder().status()?;
         Ok([parts[1], parts[0]].map(|part| part.cast(x.dtype())))

@@ -29,9 +29,9 @@ macro_rules! parameter {
     (@public $F:ty, Size) => { impl $crate::arguments::Size<$F> };
     (@public $F:ty, Sizes) => { impl $crate::arguments::Sizes<$F> };
     (@public $F:ty, Axes) => { impl $crate::arguments::Axes };
-    (@public $F:ty, Order) => { impl AsRef<[isize]> };
+    (@public $F:ty, Order) => { impl $crate::arguments::AxisList };
     (@public $F:ty, Positions) => { impl $crate::arguments::Positions<$F> };
-    (@public $F:ty, isize) => { impl $crate::arguments::Integer };
+    (@public $F:ty, Axis) => { impl $crate::arguments::Axis };
     (@public $F:ty, Subscripts) => { impl AsRef<[$crate::arguments::Subscript<$F>]> };
     (@public $F:ty, MaybeArray) => { Option<<$F as $crate::arguments::Front>::Argument<'_>> };
     (@public $F:ty, {$plain:ty}) => { $plain };
@@ -43,6 +43,7 @@ macro_rules! parameter {
     (@inner $t:lifetime, Size) => { lawgrad_shape::Expr };
     (@inner $t:lifetime, Sizes) => { &[lawgrad_shape::Expr] };
     (@inner $t:lifetime, Axes) => { &$crate::arguments::AxisRequest };
+    (@inner $t:lifetime, Axis) => { isize };
     (@inner $t:lifetime, Order) => { &[isize] };
     (@inner $t:lifetime, Positions) => { $crate::Slice<lawgrad_shape::Expr> };
     (@inner $t:lifetime, Subscripts) => { &[$crate::arguments::Pick<lawgrad_shape::Expr>] };
@@ -64,17 +65,33 @@ macro_rules! parameter {
     };
     (@lower $F:ty, $trace:ident, $x:expr, Size) => { $x.resolve($trace) };
     (@lower $F:ty, $trace:ident, $x:expr, Sizes) => { &$x.resolve($trace) };
-    (@lower $F:ty, $trace:ident, $x:expr, Axes) => { &$x.request() };
-    (@lower $F:ty, $trace:ident, $x:expr, Order) => { $x.as_ref() };
+    (@lower $F:ty, $trace:ident, $x:expr, Axes) => { &$trace.axes($x.request()) };
+    (@lower $F:ty, $trace:ident, $x:expr, Order) => { &$trace.axes($x.request()).listed.unwrap_or_default() };
     (@lower $F:ty, $trace:ident, $x:expr, Positions) => { $x.resolve($trace) };
-    (@lower $F:ty, $trace:ident, $x:expr, isize) => { $x.signed() };
+    (@lower $F:ty, $trace:ident, $x:expr, Axis) => { $trace.axis($crate::arguments::Axis::given(&$x)) };
     (@lower $F:ty, $trace:ident, $x:expr, Subscripts) => {
-        &$x.as_ref().iter().map(|subscript| subscript.resolve($trace)).collect::<Vec<_>>()
+        &$trace.subscripts($x.as_ref().iter().map(|subscript| subscript.resolve($trace)).collect())
     };
     (@lower $F:ty, $trace:ident, $x:expr, MaybeArray) => {
         $x.map(|x| parameter!(@lower $F, $trace, x, Array))
     };
     (@lower $F:ty, $trace:ident, $x:expr, $plain:tt) => { $x };
+
+    (@given $x:expr, Array) => { [$crate::arguments::Operand::<$crate::Value>::given(&$x)] };
+    (@given $x:expr, Operand) => { parameter!(@given $x, Array) };
+    (@given $x:expr, Arrays) => { $x.iter().map($crate::arguments::Operand::<$crate::Value>::given) };
+    (@given $x:expr, MaybeArray) => { $x.map($crate::arguments::Given::Value) };
+    (@given $x:expr, $other:tt) => { None };
+
+    // Only a value has names.
+    (@line_up Tensor $($rest:tt)*) => {};
+    (@line_up Value $trace:ident [] $($rest:tt)*) => { parameter!(@line_up Value $trace [Follows] $($rest)*) };
+    (@line_up Value $trace:ident [$flow:ident] $($x:expr => $kind:tt),*) => {
+        if $trace.has_names() {
+            let given = std::iter::empty()$(.chain(parameter!(@given $x, $kind)))*;
+            $trace.line_up($crate::naming::Flow::$flow, &Vec::from_iter(given));
+        }
+    };
 }
 use parameter;
 
@@ -83,28 +100,29 @@ use parameter;
 ///
 /// A kind is one of those in `parameter!`, the name of a `Copy` type, or any such type in braces.
 /// A body returns `Result<Term>`. With `-> Pair` before it, it returns `Result<[Term; 2]>` and the
-/// methods give a tuple. It is also a function of that name, which other bodies may call.
+/// methods give a tuple. `as Flow` after that names the [`Flow`](crate::naming::Flow) of its axis names,
+/// unless they follow the receiver's. The body is also a function of that name, which other bodies may call.
 macro_rules! vocabulary {
     ($(
         $(#[$doc:meta])*
-        fn $name:ident $([$builder:ident])? ($($parameters:tt)*) $(-> $pair:ident)? $body:block
+        fn $name:ident $([$builder:ident])? ($($parameters:tt)*) $(-> $pair:ident)? $(as $flow:ident)? $body:block
     )*) => {$(
-        vocabulary!(@one [$(#[$doc])*] $name [$($builder)?] ($($parameters)*) [$($pair)?] $body);
+        vocabulary!(@one [$(#[$doc])*] $name [$($builder)?] ($($parameters)*) [$($pair)?] [$($flow)?] $body);
     )*};
-    (@one $docs:tt $name:ident [] ($x:ident $(, $arg:ident: $kind:tt)* $(,)?) $pair:tt $body:block) => {
+    (@one $docs:tt $name:ident [] ($x:ident $(, $arg:ident: $kind:tt)* $(,)?) $pair:tt $flow:tt $body:block) => {
         pub(crate) fn $name<'t>(
             $x: lawgrad_ir::Term<'t>,
             $($arg: parameter!(@inner 't, $kind)),*
         ) -> $crate::Result<vocabulary!(@terms 't, $pair)> $body
 
-        vocabulary!(@method $docs $crate::Value, [], $name $pair $(, $arg: $kind)* => |run| {
+        vocabulary!(@method $docs Value, [], $name $pair $flow $(, $arg: $kind)* => |run| {
             vocabulary!(@give $pair, $crate::recording::record_all(std::panic::Location::caller(), run))
         } -> vocabulary!(@results $crate::Value, $pair));
-        vocabulary!(@method $docs $crate::Tensor, [&], $name $pair $(, $arg: $kind)* => |run| {
+        vocabulary!(@method $docs Tensor, [&], $name $pair $flow $(, $arg: $kind)* => |run| {
             Ok(vocabulary!(@give $pair, $crate::recording::compute_all(std::panic::Location::caller(), run)?))
         } -> $crate::Result<vocabulary!(@results $crate::Tensor, $pair)>);
     };
-    (@one [$($doc:tt)*] $name:ident [$builder:ident] ($($arg:ident: $kind:tt),* $(,)?) [] $body:block) => {
+    (@one [$($doc:tt)*] $name:ident [$builder:ident] ($($arg:ident: $kind:tt),* $(,)?) [] $flow:tt $body:block) => {
         pub(crate) fn $name<'t>(
             $builder: &'t lawgrad_ir::Builder,
             $($arg: parameter!(@inner 't, $kind)),*
@@ -115,6 +133,7 @@ macro_rules! vocabulary {
             #[track_caller]
             pub fn $name($($arg: parameter!(@public $crate::Value, $kind)),*) -> Self {
                 $crate::recording::record_all(std::panic::Location::caller(), &mut |trace| {
+                    parameter!(@line_up Value trace $flow $($arg => $kind),*);
                     trace.operation(stringify!($name), || Ok([$name(&trace.builder, $(parameter!(@lower $crate::Value, trace, $arg, $kind)),*)?]))
                 })[0]
             }
@@ -131,16 +150,17 @@ macro_rules! vocabulary {
             }
         }
     };
-    (@method [$($doc:tt)*] $F:ty, [$($borrow:tt)?], $name:ident $pair:tt $(, $arg:ident: $kind:tt)*
+    (@method [$($doc:tt)*] $F:ident, [$($borrow:tt)?], $name:ident $pair:tt $flow:tt $(, $arg:ident: $kind:tt)*
         => |$run:ident| $call:block -> $R:ty) => {
-        impl $F {
+        impl $crate::$F {
             $($doc)*
             #[track_caller]
-            pub fn $name($($borrow)? self, $($arg: parameter!(@public $F, $kind)),*) -> $R {
+            pub fn $name($($borrow)? self, $($arg: parameter!(@public $crate::$F, $kind)),*) -> $R {
                 let $run: &mut $crate::recording::Operation<'_, _> = &mut |trace| {
+                    parameter!(@line_up $F trace $flow self => Array $(, $arg => $kind)*);
                     trace.operation(stringify!($name), || {
-                        let x = parameter!(@lower $F, trace, self, Array);
-                        let results = $name(x, $(parameter!(@lower $F, trace, $arg, $kind)),*)?;
+                        let x = parameter!(@lower $crate::$F, trace, self, Array);
+                        let results = $name(x, $(parameter!(@lower $crate::$F, trace, $arg, $kind)),*)?;
                         Ok(vocabulary!(@take $pair, results))
                     })
                 };

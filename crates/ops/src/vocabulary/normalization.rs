@@ -47,12 +47,12 @@ fn normalize<'t>(x: Term<'t>, norm: Norm, affine: &[Term<'t>]) -> Result<Term<'t
 vocabulary! {
     /// `exp(x)`, scaled to sum to 1 along `axis`. Minus infinity gets 0, and changes no bit of the
     /// rest; a row with nothing else gives NaN.
-    fn softmax(x, axis: isize) {
+    fn softmax(x, axis: Axis) {
         along(x, Fused::Softmax, axis)
     }
 
     /// The logarithm of the [`softmax`](Self::softmax), computed without its underflow.
-    fn log_softmax(x, axis: isize) {
+    fn log_softmax(x, axis: Axis) {
         along(x, Fused::LogSoftmax, axis)
     }
 

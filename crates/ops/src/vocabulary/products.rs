@@ -13,7 +13,9 @@ impl Value {
     #[track_caller]
     pub fn matmul(self, right: impl Array<Value>) -> Value {
         record(Location::caller(), &mut |trace| {
-            trace.term(self).matmul(parameter!(@lower Value, trace, right, Array))
+            parameter!(@line_up Value trace [Product] self => Array, right => Array);
+            let left = parameter!(@lower Value, trace, self, Array);
+            left.matmul(parameter!(@lower Value, trace, right, Array))
         })
     }
 }
@@ -38,12 +40,12 @@ fn vectors<'t>(name: &str, operands: [Term<'t>; 2]) -> Result<[Term<'t>; 2]> {
 
 vocabulary! {
     /// The sum of the products of two vectors of one length: their [`matmul`](Self::matmul).
-    fn dot(x, other: Array) {
+    fn dot(x, other: Array) as Product {
         vectors("dot", [x, other]).map(|[x, other]| x.matmul(other))
     }
 
     /// The matrix of each element of this vector times each of `other`.
-    fn outer(x, other: Array) {
+    fn outer(x, other: Array) as Unnamed {
         vectors("outer", [x, other]).map(|[x, other]| x.unsqueeze(1) * other)
     }
 }

@@ -105,24 +105,24 @@ vocabulary! {
     }
 
     /// `count` new keys along a new last axis. Number `i` is `fold_in(i)`.
-    fn split_key(keys, count: Size) {
+    fn split_key(keys, count: Size) as Leading {
         fold_in(spread(keys, 1)?, Lowered::Term(counters(keys, &[count])?))
     }
 
     /// `u64`s whose every bit is random.
-    fn random_bits(keys, shape: Sizes) {
+    fn random_bits(keys, shape: Sizes) as Leading {
         Ok(spread(keys, shape.len())?.philox(counters(keys, shape)?))
     }
 
     /// Floats spread evenly from 0 up to but never 1: PyTorch's `rand`.
-    fn uniform(keys, dtype: DType, shape: Sizes) {
+    fn uniform(keys, dtype: DType, shape: Sizes) as Leading {
         let digits = digits("uniform", dtype)?;
         let step = 1.0 / (1u64 << digits) as f64;
         Ok((top(random_bits(keys, shape)?, digits, dtype) * step).cast(dtype))
     }
 
     /// Floats from the standard normal distribution, by Box and Muller's method: PyTorch's `randn`.
-    fn normal(keys, dtype: DType, shape: Sizes) {
+    fn normal(keys, dtype: DType, shape: Sizes) as Leading {
         digits("normal", dtype)?;
         let (keys, counters) = (spread(keys, shape.len())?, counters(keys, shape)?);
         let (bits, (signed, width)) = (keys.philox(counters), word(dtype));
@@ -135,7 +135,7 @@ vocabulary! {
     /// is at most the range's length over `2^64`.
     ///
     /// An empty range is an error: one of division by zero, if only the data shows it.
-    fn randint(keys, shape: Sizes, low: Operand, high: Operand) {
+    fn randint(keys, shape: Sizes, low: Operand, high: Operand) as Leading {
         if let (Lowered::Number(low), Lowered::Number(high)) = (&low, &high)
             && low.to_scalar(I64)?.get::<i64>() >= high.to_scalar(I64)?.get::<i64>()
         {
@@ -149,7 +149,7 @@ vocabulary! {
 
     /// `bool`s that are true with `probability`, which broadcasts to `shape`. A Rust number outside
     /// 0 to 1 is an error, and such an element acts as the nearer end.
-    fn bernoulli(keys, shape: Sizes, probability: Operand) {
+    fn bernoulli(keys, shape: Sizes, probability: Operand) as Leading {
         if let Lowered::Number(number) = probability
             && !(0.0..=1.0).contains(&number.to_scalar(F64)?.to_f64())
         {
@@ -162,7 +162,7 @@ vocabulary! {
 
     /// The `i64` position of one draw from each distribution along the last axis of `logits`, which
     /// are logarithms of weights. One of minus infinity is never drawn, unless all are.
-    fn categorical(keys, logits: Array) {
+    fn categorical(keys, logits: Array) as Unnamed {
         let (logits, shape) = (floats("categorical", logits)?.widen(), logits.shape());
         shape.size(-1).map_err(|error| error.during("categorical"))?;
         let below_one = 1.0 - 1.0 / (1u64 << digits("categorical", logits.dtype())?) as f64;
@@ -173,7 +173,7 @@ vocabulary! {
     }
 
     /// The `i64` numbers `0..len` in a random order: that of as many `random_bits`.
-    fn randperm(keys, len: Size) {
+    fn randperm(keys, len: Size) as Leading {
         argsort(random_bits(keys, &[len])?, -1)
     }
 }

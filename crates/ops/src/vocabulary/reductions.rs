@@ -221,12 +221,12 @@ vocabulary! {
     ///
     /// Elements are added one at a time from the first. Floats are added in f64, and each result is
     /// rounded from that.
-    fn cumsum(x, axis: isize) {
+    fn cumsum(x, axis: Axis) {
         running(x, Scan::Sum, axis)
     }
 
     /// As [`cumsum`](Self::cumsum), with products. Its derivatives are right where elements are 0.
-    fn cumprod(x, axis: isize) {
+    fn cumprod(x, axis: Axis) {
         running(x, Scan::Product, axis)
     }
 }

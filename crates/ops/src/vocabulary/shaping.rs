@@ -144,12 +144,13 @@ macro_rules! cutting {
         cutting!(@method [$(#[$doc])*] Value, [], $name($($arg: $kind),*), record_all::<$N> -> [Value; $N]);
         cutting!(@method [$(#[$doc])*] Tensor, [&], $name($($arg: $kind),*), compute_all::<$N> -> Result<[Tensor; $N]>);
     )*};
-    (@method [$($doc:tt)*] $F:ty, [$($borrow:tt)?], $name:ident($($arg:ident: $kind:tt),*), $run:ident::<$N:ident> -> $R:ty) => {
+    (@method [$($doc:tt)*] $F:ident, [$($borrow:tt)?], $name:ident($($arg:ident: $kind:tt),*), $run:ident::<$N:ident> -> $R:ty) => {
         impl $F {
             $($doc)*
             #[track_caller]
             pub fn $name<const $N: usize>($($borrow)? self, $($arg: parameter!(@public $F, $kind)),*) -> $R {
                 $run(Location::caller(), &mut |trace| {
+                    parameter!(@line_up $F trace [] self => Array);
                     let x = parameter!(@lower $F, trace, self, Array);
                     let pieces = $name(x, $(parameter!(@lower $F, trace, $arg, $kind)),*);
                     pieces.map_err(|error| error.with_operands([x.ty()]))
@@ -162,7 +163,7 @@ macro_rules! cutting {
 cutting! {
     /// Consecutive pieces of `axis` with these `sizes`, which add up to it:
     /// `let [q, k] = x.split(-1, (width, 64))`.
-    fn split<N>(x, axis: isize, sizes: Sizes) {
+    fn split<N>(x, axis: Axis, sizes: Sizes) {
         let windows = x.builder().require(|bounds| x.shape().split(axis, sizes, bounds))?;
         let axis = normalize_axis(axis, x.rank())?;
         let Ok(windows) = <[_; N]>::try_from(windows) else {
@@ -177,24 +178,24 @@ cutting! {
 
     /// `N` pieces of `axis`: `let [q, k, v] = x.chunk(-1)`. Each has the size of the axis over `N`,
     /// rounded up, as long as that many are left. Where PyTorch gives fewer, the last are empty.
-    fn chunk<N>(x, axis: isize) {
+    fn chunk<N>(x, axis: Axis) {
         split(x, axis, &chunk_sizes(x, axis, N)?)
     }
 
     /// Each position of `axis`, whose size is `N`, without that axis.
-    fn unbind<N>(x, axis: isize) {
+    fn unbind<N>(x, axis: Axis) {
         Ok(split(x, axis, &[Expr::ONE; N])?.map(|piece| piece.attempt(|_| squeeze(piece, axis))))
     }
 }
 
 vocabulary! {
     /// The same elements in the same order, in `shape`. One size may be -1, and is then inferred.
-    fn reshape(x, shape: Sizes) {
+    fn reshape(x, shape: Sizes) as Unnamed {
         Ok(x.reshape(x.builder().require(|bounds| x.shape().reshape(shape, bounds))?))
     }
 
     /// The axes from `first` to `last`, both included, as one. A scalar becomes a vector.
-    fn flatten(x, first: isize, last: isize) {
+    fn flatten(x, first: Axis, last: Axis) as Replaces {
         let x = if x.rank() == 0 { x.unsqueeze(0) } else { x };
         let (from, to) = (normalize_axis(first, x.rank())?, normalize_axis(last, x.rank())?);
         if from > to {
@@ -207,7 +208,7 @@ vocabulary! {
     }
 
     /// `axis` as several of these `sizes`. One may be -1, and is then inferred.
-    fn unflatten(x, axis: isize, sizes: Sizes) {
+    fn unflatten(x, axis: Axis, sizes: Sizes) as Replaces {
         let axis = normalize_axis(axis, x.rank())?;
         let whole = Shape::new(&x.shape().dims()[axis..=axis])?;
         respelled(
@@ -218,7 +219,7 @@ vocabulary! {
     }
 
     /// Axis `from` moved to be axis `to`, with the others in their order.
-    fn movedim(x, from: isize, to: isize) {
+    fn movedim(x, from: Axis, to: Axis) as Moves {
         let mut order: Vec<_> = (0..x.rank() as isize).collect();
         let moved = order.remove(normalize_axis(from, x.rank())?);
         order.insert(normalize_axis(to, x.rank())?, moved);
@@ -226,58 +227,58 @@ vocabulary! {
     }
 
     /// Axis `i` of the result is axis `axes[i]`.
-    fn permute(x, axes: Order) {
+    fn permute(x, axes: Order) as Moves {
         Ok(x.permute(Permutation::new(axes, x.rank())?))
     }
 
     /// Two axes exchanged.
-    fn transpose(x, first: isize, second: isize) {
+    fn transpose(x, first: Axis, second: Axis) as Moves {
         Ok(x.transpose(first, second))
     }
 
     /// The last two axes exchanged: a matrix's transpose.
-    fn t(x) {
+    fn t(x) as Moves {
         Ok(if x.rank() < 2 { x } else { x.transpose(-1, -2) })
     }
 
     /// Without `axis`, whose size must be 1.
-    fn squeeze(x, axis: isize) {
+    fn squeeze(x, axis: Axis) {
         Ok(x.reshape(x.shape().squeeze(axis)?))
     }
 
     /// With a new axis of size 1, which is `axis` of the result.
-    fn unsqueeze(x, axis: isize) {
+    fn unsqueeze(x, axis: Axis) {
         Ok(x.unsqueeze(axis))
     }
 
     /// The elements repeated to fill `shape`.
-    fn broadcast_to(x, shape: Sizes) {
+    fn broadcast_to(x, shape: Sizes) as Broadcast {
         Ok(x.broadcast(Shape::new(shape)?))
     }
 
     /// Python's `start:stop:step` along `axis`: `1..`, `..-1`, or a [`Slice`](crate::Slice) with any step.
-    fn slice(x, axis: isize, positions: Positions) {
+    fn slice(x, axis: Axis, positions: Positions) {
         window(x, axis, |size, bounds| positions.resolve(size, bounds))
     }
 
     /// `len` positions of `axis`, from `start` on.
-    fn narrow(x, axis: isize, start: Size, len: Size) {
+    fn narrow(x, axis: Axis, start: Size, len: Size) {
         window(x, axis, |size, bounds| Window::narrow(start, len, size, bounds))
     }
 
     /// Position `index` of `axis`, without that axis.
-    fn select(x, axis: isize, index: Size) {
+    fn select(x, axis: Axis, index: Size) {
         squeeze(window(x, axis, |size, bounds| Window::select(index, size, bounds))?, axis)
     }
 
     /// `tensors` end to end along `axis`.
-    fn concat[builder](tensors: Arrays, axis: isize) {
+    fn concat[builder](tensors: Arrays, axis: Axis) as Joined {
         let axis = tensors.first().map_or(Ok(0), |first| normalize_axis(axis, first.rank()))?;
         Ok(builder.apply(Primitive::Concat(axis), tensors)[0])
     }
 
     /// `tensors`, which have one shape, along a new `axis`.
-    fn stack[builder](tensors: Arrays, axis: isize) {
+    fn stack[builder](tensors: Arrays, axis: Axis) as Joined {
         Shape::stack(&tensors.iter().map(|x| x.shape()).collect::<Vec<_>>(), axis)?;
         concat(builder, &tensors.iter().map(|x| x.unsqueeze(axis)).collect::<Vec<_>>(), axis)
     }
@@ -290,7 +291,7 @@ vocabulary! {
     }
 
     /// The elements moved `shift` places up `axis`. Those that leave one end enter at the other.
-    fn roll(x, shift: Size, axis: isize) {
+    fn roll(x, shift: Size, axis: Axis) {
         let at = normalize_axis(axis, x.rank())?;
         let size = x.shape().dims()[at].clone();
         let wrapped = shift.try_rem(&size.try_max(&Expr::ONE)?)?;
@@ -304,7 +305,7 @@ vocabulary! {
 
     /// Copies end to end, `times[i]` along each axis. The two are aligned at their ends, and the
     /// shorter gains leading 1s.
-    fn tile(x, times: Sizes) {
+    fn tile(x, times: Sizes) as Broadcast {
         let x = respelled(x, 0..0, &vec![Expr::ONE; times.len().saturating_sub(x.rank())])?;
         repeated(
             x,
@@ -314,7 +315,7 @@ vocabulary! {
     }
 
     /// PyTorch's `repeat`: a [`tile`](Self::tile) that has a number for every axis.
-    fn repeat(x, times: Sizes) {
+    fn repeat(x, times: Sizes) as Broadcast {
         if times.len() < x.rank() {
             refuse!(
                 RANK,
@@ -327,7 +328,7 @@ vocabulary! {
     }
 
     /// Each position of `axis` so many `times` in a row: NumPy's `repeat`.
-    fn repeat_interleave(x, times: Size, axis: isize) {
+    fn repeat_interleave(x, times: Size, axis: Axis) {
         let mut all = vec![Expr::ONE; x.rank()];
         all[normalize_axis(axis, x.rank())?] = times;
         repeated(x, &all, true)
@@ -377,12 +378,12 @@ vocabulary! {
 
     /// PyTorch's `gather`: the result has the shape of `indices`, which give its positions along
     /// `axis`. A negative index counts from the end, and one out of range is an error.
-    fn gather(x, axis: isize, indices: Array) {
+    fn gather(x, axis: Axis, indices: Array) as Gathers {
         Ok(x.apply(Primitive::Gather(normalize_axis(axis, x.rank())?), [indices]))
     }
 
     /// The positions of `axis` that the vector `indices` lists.
-    fn index_select(x, axis: isize, indices: Array) {
+    fn index_select(x, axis: Axis, indices: Array) {
         let shape = x.shape().index_select(axis, &indices.shape())?;
         let axis = normalize_axis(axis, x.rank())?;
         Ok(x.gather(axis, spread(indices, axis, shape)?))

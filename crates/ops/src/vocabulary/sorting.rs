@@ -16,32 +16,32 @@ fn sorted(x: Term<'_>, toward: Toward, axis: isize, len: Option<Expr>) -> Result
 vocabulary! {
     /// The elements in rising order along `axis`, and the i64 positions that they came from. Equals
     /// keep their order, and NaN comes last.
-    fn sort(x, axis: isize) -> Pair {
+    fn sort(x, axis: Axis) -> Pair {
         sorted(x, Toward::Least, axis, None)
     }
 
     /// As [`sort`](Self::sort), in falling order. Equals still keep their order, and NaN comes first.
-    fn sort_descending(x, axis: isize) -> Pair {
+    fn sort_descending(x, axis: Axis) -> Pair {
         sorted(x, Toward::Greatest, axis, None)
     }
 
     /// The positions that [`sort`](Self::sort) gives.
-    fn argsort(x, axis: isize) {
+    fn argsort(x, axis: Axis) {
         Ok(sort(x, axis)?[1])
     }
 
     /// The positions that [`sort_descending`](Self::sort_descending) gives.
-    fn argsort_descending(x, axis: isize) {
+    fn argsort_descending(x, axis: Axis) {
         Ok(sort_descending(x, axis)?[1])
     }
 
     /// The first `k` results of [`sort_descending`](Self::sort_descending), without sorting the rest.
-    fn topk(x, k: Size, axis: isize) -> Pair {
+    fn topk(x, k: Size, axis: Axis) -> Pair {
         sorted(x, Toward::Greatest, axis, Some(k))
     }
 
     /// The first `k` results of [`sort`](Self::sort): PyTorch's `topk` with `largest=False`.
-    fn bottomk(x, k: Size, axis: isize) -> Pair {
+    fn bottomk(x, k: Size, axis: Axis) -> Pair {
         sorted(x, Toward::Least, axis, Some(k))
     }
 }

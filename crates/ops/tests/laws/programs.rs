@@ -193,7 +193,7 @@ fn interpret(
             }
         };
         for (var, value) in node.results().zip(results) {
-            let Type { dtype, shape } = program.graph().ty(var);
+            let Type { dtype, shape, .. } = program.graph().ty(var);
             ensure_eq!(
                 (value.dtype(), value.shape()),
                 (*dtype, &shape.evaluate(assignment(sizes))?)

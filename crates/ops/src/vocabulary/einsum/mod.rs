@@ -77,7 +77,7 @@ vocabulary! {
     /// assert_eq!(Tensor::einsum("ij,kj->ik", &[&a, &a])?, a.matmul(a.t()?)?);
     /// # Ok::<(), lawgrad_ops::Error>(())
     /// ```
-    fn einsum[_builder](equation: {&str}, operands: Arrays) {
+    fn einsum[_builder](equation: {&str}, operands: Arrays) as Unnamed {
         let result = Equation::parse(equation).and_then(|equation| equation.contract(operands));
         result.map_err(|error| error.with_operands(operands.iter().take(8).map(|x| x.ty())))
     }
@@ -131,7 +131,7 @@ impl Value {
     #[track_caller]
     pub fn rearrange(self, pattern: &str, sizes: impl NamedSizes<Value>) -> Value {
         record_all(Location::caller(), &mut |trace| {
-            Ok([pattern::rearrange(trace.term(self), pattern, &sizes.resolve(trace))?])
+            Ok([pattern::rearrange(trace.operand_term(self), pattern, &sizes.resolve(trace))?])
         })[0]
     }
 }

@@ -40,7 +40,7 @@ impl Recipe {
 }
 
 fn of(dtype: DType, sizes: &[Expr]) -> Type {
-    Type { dtype, shape: Shape::new(sizes).unwrap() }
+    Type::new(dtype, Shape::new(sizes).unwrap())
 }
 
 /// `step!(cook, [operands], [parameters], call)` adds a step, and gives its number if it was kept.
@@ -165,7 +165,7 @@ impl Cook<'_> {
 
     /// An operand that broadcasts to `x`.
     fn beside(&mut self, x: usize) -> Option<usize> {
-        let Type { dtype, shape } = self.ty(x);
+        let Type { dtype, shape, .. } = self.ty(x);
         let mut sizes = shape.dims().to_vec();
         if self.source.chance(0.4) {
             sizes.drain(..self.source.int(0..=sizes.len()));
@@ -232,7 +232,7 @@ impl Cook<'_> {
     }
 
     fn rearrangement(&mut self, x: usize) -> Option<usize> {
-        let (Type { dtype, shape }, axis, other) = (self.ty(x), self.axis(x)?, self.axis(x)?);
+        let (Type { dtype, shape, .. }, axis, other) = (self.ty(x), self.axis(x)?, self.axis(x)?);
         let at = axis as usize;
         match self.source.int(0..10) {
             0 | 1 => step!(self, [x], [axis, other], x.transpose(axis, other)),
@@ -271,7 +271,7 @@ impl Cook<'_> {
     }
 
     fn product(&mut self, x: usize) -> Option<usize> {
-        let Type { dtype, shape } = self.ty(x);
+        let Type { dtype, shape, .. } = self.ty(x);
         let (inner, columns) = (shape.dims().last()?.clone(), self.size());
         let half = if dtype == F32 { self.source.pick(&[F16, BF16]) } else { dtype };
         let (kind, batch) =
