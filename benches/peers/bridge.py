@@ -189,7 +189,7 @@ class Lawgrad:
     def __init__(self, executable: str) -> None:
         process = subprocess.Popen([executable], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert process.stdin and process.stdout
-        self.requests, self.replies = process.stdin, process.stdout
+        self.pid, self.requests, self.replies = process.pid, process.stdin, process.stdout
         self.operations: list[str] = json.loads(self.replies.readline())["operations"]
 
     def run(self, call: Call, cotangents: list[Tensor]) -> Results:

@@ -7,6 +7,7 @@ their results are compared. `cargo xtask bench sweep --peers` runs this.
 import argparse
 import json
 import math
+import os
 import statistics
 import time
 import warnings
@@ -14,7 +15,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby, product
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import torch
 
@@ -22,6 +24,8 @@ from bridge import DTYPE_UNSUPPORTED, DTYPES, Call, Lacking, Lawgrad, Mode, Refu
 from case import Case
 from cases import CASES
 from draw import Draw
+
+T = TypeVar("T")
 
 VARIANTS = {
     "operation": list(CASES),
@@ -35,11 +39,14 @@ VARIANTS = {
 SAMPLE_S = 1e-4
 LEAST_SAMPLES = 3
 
-# Every row is timed briefly. One that is not `CLEAR` times above its goal is then timed for `ROUNDS`
-# longer turns a side, and the medians of those stand, whether they are better or worse.
+# Every row is timed briefly. One that is not `CLEAR` times above its goal is then timed for
+# `ROUNDS` longer turns a side, and the medians of those stand, whether they are better or worse.
 BRIEF_S, ROUND_S = 1e-3, 1e-2
 CLEAR = 1.3
 ROUNDS = 3
+
+# A timing is taken again, so many times at most, if its threads waited this share of it for a core.
+DISTURBED, RETAKES = 0.1, 4
 
 # This only shows that both sides did the same work: the oracle is what checks accuracy.
 AGREEMENT = {torch.float64: 1e-7, torch.float32: 1e-3, torch.bfloat16: 0.1}
@@ -86,6 +93,25 @@ def wait_until_idle() -> None:
         time.sleep(pause)
         if time.process_time() - before < pause / 4:
             return
+
+
+def waited(process: int) -> float:
+    """The seconds for which the threads of `process` have waited for a core, where Linux tells."""
+    files = Path(f"/proc/{process}/task").glob("*/schedstat")
+    return sum(int(file.read_text().split()[1]) for file in files) * 1e-9
+
+
+def undisturbed(process: int, timing: Callable[[], T]) -> T:
+    """Another program on one core costs OpenMP a scheduler's tick a call, and lawgrad a thread."""
+    attempts = []
+    for attempt in range(1 + RETAKES):
+        time.sleep(0.01 * attempt)
+        before, start = waited(process), time.perf_counter()
+        result = timing()
+        attempts.append(((waited(process) - before) / (time.perf_counter() - start), result))
+        if attempts[-1][0] < DISTURBED:
+            break
+    return min(attempts, key=lambda attempt: attempt[0])[1]
 
 
 @dataclass(eq=False)
@@ -183,13 +209,15 @@ def take_turn(rows: list[Row], seconds: float, lawgrad: Lawgrad) -> None:
     wait_until_idle()
     for trial, own in trials:
         modes = [Mode(r.execution == "compiled", r.direction == "backward", seconds) for r in own]
-        times = lawgrad.time(trial.call, trial.cotangents, modes, trial.dense)
+        timing = partial(lawgrad.time, trial.call, trial.cotangents, modes, trial.dense)
+        times = undisturbed(lawgrad.pid, timing)
         for row, ours in zip(own, times, strict=True):
             row.ours.append(ours)
     wait_until_idle()
     for trial, own in trials:
         for direction in dict.fromkeys(row.direction for row in own):
-            theirs = median_time(trial.in_pytorch(direction == "backward"), seconds)
+            call = trial.in_pytorch(direction == "backward")
+            theirs = undisturbed(os.getpid(), partial(median_time, call, seconds))
             for row in own:
                 if row.direction == direction:
                     row.theirs.append(theirs)
