@@ -83,3 +83,23 @@ pub(crate) fn philox(key: u64, counter: u64) -> u64 {
     }
     words[0] & LOW | words[1] << 32
 }
+
+/// The quotient towards zero and its remainder, for a `b` that is not zero. They wrap.
+///
+/// Magnitudes are divided because the compiled division branches on whether both operands fit in 32
+/// bits, which no negative number does, and mixed signs would make that unpredictable.
+#[inline(always)]
+pub(crate) fn truncated_division(a: i64, b: i64) -> [i64; 2] {
+    let signed =
+        |magnitude: u64, sign: i64| (magnitude as i64 ^ sign >> 63).wrapping_sub(sign >> 63);
+    let (dividend, divisor) = (a.unsigned_abs(), b.unsigned_abs());
+    [signed(dividend / divisor, a ^ b), signed(dividend % divisor, a)]
+}
+
+/// As [`truncated_division`], with the quotient rounded down.
+#[inline(always)]
+pub(crate) fn floored_division(a: i64, b: i64) -> [i64; 2] {
+    let [quotient, remainder] = truncated_division(a, b);
+    let overshot = (a ^ b) >> 63 & -i64::from(remainder != 0);
+    [quotient.wrapping_add(overshot), remainder.wrapping_add(b & overshot)]
+}

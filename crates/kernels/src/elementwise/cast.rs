@@ -5,6 +5,10 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::{f16, slice::HalfFloatSliceExt};
+use lawgrad_runtime::{
+    dispatch,
+    fearless_simd::{f32x16, i32x16, prelude::*},
+};
 use lawgrad_storage::DType::{self, *};
 
 use super::{
@@ -67,9 +71,21 @@ fn direct(from: DType, to: DType) -> Option<StripFn> {
                 true
             });
         }
+        (F32, I32) => {
+            return Some(|cpu, out, args| {
+                let (from, to) = (cast_slice::<u8, f32>(args[0]), cast_slice_mut::<u8, i32>(out));
+                let ((from, from_rest), (to, to_rest)) =
+                    (from.as_chunks(), to.as_chunks_mut::<16>());
+                dispatch!(cpu, simd => for (to, &from) in to.iter_mut().zip(from) {
+                    *to = f32x16::simd_from(simd, from).to_int_precise::<i32x16<_>>().into();
+                });
+                to_rest.iter_mut().zip(from_rest).for_each(|(to, &from)| *to = from as i32);
+                true
+            });
+        }
         (F32 | F64, I8) => saturating!(i8),
         (F32 | F64, I16) => saturating!(i16),
-        (F32 | F64, I32) => saturating!(i32),
+        (F64, I32) => saturating!(i32),
         (F32 | F64, I64) => saturating!(i64),
         (F32 | F64, U8) => saturating!(u8),
         (F32 | F64, U16) => saturating!(u16),

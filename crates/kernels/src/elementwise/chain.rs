@@ -27,6 +27,10 @@ pub(super) enum Step {
     Neg,
     Abs,
     Sqrt,
+    /// `y` if `x` is less, and otherwise `x`. For a `y` of zero that is a relu.
+    AtLeast,
+    /// `y` if `x` is greater, and otherwise `x`.
+    AtMost,
 }
 
 impl Step {
@@ -40,8 +44,17 @@ impl Step {
             (&functions::NEG, [Step::Neg; 2]),
             (&functions::ABS, [Step::Abs; 2]),
             (&functions::SQRT, [Step::Sqrt; 2]),
+            (&functions::RELU, [Step::AtLeast; 2]),
+            (&functions::MAX, [Step::AtLeast; 2]),
+            (&functions::MIN, [Step::AtMost; 2]),
         ];
         steps.iter().find(|(known, _)| *known == function).map(|(_, steps)| steps[position])
+    }
+
+    /// Whether it serves for a second argument that is this `constant`, or is none. A bound does as
+    /// a maximum or a minimum does only if it is neither zero nor NaN.
+    pub(super) fn takes(self, constant: Option<f32>) -> bool {
+        !matches!(self, Self::AtLeast | Self::AtMost) || constant.is_some_and(|y| y.abs() > 0.0)
     }
 }
 
@@ -107,7 +120,8 @@ fn interpret<S: Simd, const N: usize>(
             ($step:expr, |$i:pat_param| $operand:expr) => {
                 step!(@match $step, $i, $operand, x, y,
                     Add => x + y, Sub => x - y, SubFrom => y - x, Mul => x * y, Div => x / y,
-                    DivInto => y / x, Neg => -x, Abs => x.abs(), Sqrt => x.sqrt())
+                    DivInto => y / x, Neg => -x, Abs => x.abs(), Sqrt => x.sqrt(),
+                    AtLeast => x.simd_lt(y).select(y, x), AtMost => y.simd_lt(x).select(y, x))
             };
             (@match $step:expr, $i:pat, $operand:expr, $x:ident, $y:ident,
                 $($name:ident => $value:expr),*) => {

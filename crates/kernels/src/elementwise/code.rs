@@ -231,9 +231,9 @@ fn link(
     let step = Step::of(function, position)?;
     let Some(&other) = args.get(1 - position) else { return Some(Link::Constant(step, 0.0)) };
     if let Origin::Constant(value) = formula.origin(other) {
-        return Some(Link::Constant(step, value.get()?));
+        return step.takes(value.get()).then_some(Link::Constant(step, value.get()?));
     }
-    if operands.len() == chain::MAX_OPERANDS {
+    if operands.len() == chain::MAX_OPERANDS || !step.takes(None) {
         return None;
     }
     operands.push(other);

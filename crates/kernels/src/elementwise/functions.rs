@@ -178,7 +178,7 @@ functions! {
     /// -1, 0 or 1. NaN gives 0.
     SIGN(a) {
         float: if a.abs() > 0.0 { Own::copysign(1.0, a) } else { 0.0 },
-        signed: a.signum(),
+        signed: a >> (Own::BITS - 1) | (a.wrapping_neg().cast_unsigned() >> (Own::BITS - 1)) as Own,
         unsigned: a.min(1)
     }
     /// The whole number at or below.
@@ -199,7 +199,11 @@ functions! {
     /// `a * b`.
     MUL(a, b) { cheap: a * b, word: a.wrapping_mul(b) }
     /// `a / b`. Integers round towards zero, and fail on a zero divisor.
-    DIV(a, b) costs 4 { cheap: a / b, int: a.wrapping_div(b) => unless |&b| b == 0 }
+    DIV(a, b) costs 4 {
+        cheap: a / b,
+        signed: elementary::truncated_division(a.into(), b.into())[0] as Own => unless |&b| b == 0,
+        unsigned: a / b => unless |&b| b == 0
+    }
     /// The greater. NaN wins, and `+0.0` beats `-0.0`.
     MAX(a, b) { cheap: float::maximum(a, b), int: a.max(b) }
     /// The lesser. NaN wins, and `-0.0` beats `+0.0`.
@@ -208,21 +212,20 @@ functions! {
     FLOOR_DIV(a, b) costs 12 {
         float: elementary::floor_quotient(a, b, elementary::remainder(a, b))
             => failing elementary::floor_quotient(a, b, a % b),
-        signed: a.wrapping_div(b) - if a.wrapping_rem(b) != 0 && (a ^ b) < 0 { 1 } else { 0 }
-            => unless |&b| b == 0,
+        signed: elementary::floored_division(a.into(), b.into())[0] as Own => unless |&b| b == 0,
         unsigned: a / b => unless |&b| b == 0
     }
     /// The exact remainder with the sign of `a`. Integers fail on a zero divisor.
     FMOD(a, b) costs 6 {
         float: elementary::remainder(a, b) => failing a % b,
-        int: a.wrapping_rem(b) => unless |&b| b == 0
+        signed: elementary::truncated_division(a.into(), b.into())[1] as Own => unless |&b| b == 0,
+        unsigned: a % b => unless |&b| b == 0
     }
     /// The remainder with the sign of `b`, unless it is zero. Integers fail on a zero divisor.
     REMAINDER(a, b) costs 8 {
         float: elementary::floored(elementary::remainder(a, b), b)
             => failing elementary::floored(a % b, b),
-        signed: a.wrapping_rem(b) + if a.wrapping_rem(b) != 0 && (a ^ b) < 0 { b } else { 0 }
-            => unless |&b| b == 0,
+        signed: elementary::floored_division(a.into(), b.into())[1] as Own => unless |&b| b == 0,
         unsigned: a % b => unless |&b| b == 0
     }
     /// `a^b`, within 2 ULPs. Integers wrap, and a negative power of one rounds towards zero.

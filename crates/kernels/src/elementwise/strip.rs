@@ -82,6 +82,8 @@ macro_rules! strip_fn {
     };
     ($T:ty, |$a:ident, $b:ident| $body:expr, unless $fault:expr) => {
         (|_, out, args| {
+            #[allow(dead_code)]
+            type Own = $T;
             let sound = !bytemuck::cast_slice::<u8, $T>(args[1]).iter().any($fault);
             if sound {
                 strip_fn!(@map $T, out, args, $a $b, $body);

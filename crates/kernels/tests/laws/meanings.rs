@@ -190,7 +190,7 @@ pub(crate) const EXACT: &[Meaning] = &[
 ];
 
 /// The first functions of [`EXACT`], whose f32 runs stay in registers.
-pub(crate) const CHAINED: usize = 7;
+pub(crate) const CHAINED: usize = 10;
 
 /// Every function. For an approximation, its kernel run alone stands in for `of`.
 pub(crate) fn meanings() -> Vec<Meaning> {
