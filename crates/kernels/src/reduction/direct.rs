@@ -9,21 +9,13 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use lawgrad_runtime::{Cpu, dispatch};
 use lawgrad_storage::DType;
 
-use super::{
-    BLOCK, Fold, LANES,
-    fold::{Subtrees, accumulate},
-};
-use crate::{
-    Cell, Formula,
-    elementwise::Origin,
-    float::{self, Float},
-    functions::MUL,
-};
+use super::{Fold, LANES, fold::fold_rows};
+use crate::{Cell, Formula, elementwise::Origin, float, functions::MUL};
 
 /// Rows that are folded into a lane in one pass over it.
 const ROWS: usize = 4;
 
-/// Sums consecutive lines of so many terms, each to an element of the last slice.
+/// Folds consecutive lines of so many terms, each to an element of the last slice.
 type LinesFn = fn(Cpu, [&[u8]; 2], usize, &mut [u8]);
 
 /// Folds so many rows, so many elements apart, into the lane that the last slice is.
@@ -35,7 +27,7 @@ pub(super) struct Direct {
     /// The input that each factor is, and the bytes in its elements.
     pub(super) inputs: [usize; 2],
     pub(super) width: usize,
-    /// Plain lines need none.
+    /// Most plain lines need none.
     pub(super) lines: Option<LinesFn>,
     pub(super) rows: RowsFn,
 }
@@ -64,7 +56,7 @@ impl Direct {
             ($S:ty => $T:ty, $term:expr, $f:expr) => {
                 |cpu, factors, size, lane| {
                     let (factors, lane) = (factors.map(cast_slice::<u8, $S>), cast_slice_mut::<u8, $T>(lane));
-                    dispatch!(cpu, _ => fold_rows(factors, size, lane, $term, $f))
+                    dispatch!(cpu, _ => fold_into_lane(factors, size, lane, $term, $f))
                 }
             };
         }
@@ -77,9 +69,20 @@ impl Direct {
             ($S:ty => $T:ty, $term:expr) => {{
                 let lines: LinesFn = |cpu, factors, terms, out| {
                     let (factors, out) = (factors.map(cast_slice::<u8, $S>), cast_slice_mut::<u8, $T>(out));
-                    dispatch!(cpu, _ => sum_lines(factors, terms, out, $term))
+                    dispatch!(cpu, _ => fold_rows::<$S, $T, LANES, true>((factors, $term), terms, out, 0.0, Add::add))
                 };
                 (Some(lines), rows!($S => $T, $term, Add::add))
+            }};
+        }
+        // Along a line each step waits for the last, and a minimum takes fewer than a maximum.
+        macro_rules! greatest {
+            ($T:ty) => {{
+                let lines: LinesFn = |cpu, factors, terms, out| {
+                    let (negated, out) = ((factors.map(cast_slice), |a: $T, _| -a), cast_slice_mut::<u8, $T>(out));
+                    dispatch!(cpu, _ => fold_rows::<$T, $T, LANES, true>(negated, terms, out, <$T>::INFINITY, float::minimum));
+                    out.iter_mut().for_each(|least| *least = -*least);
+                };
+                (Some(lines), rows!($T => $T, |a, _| a, float::maximum))
             }};
         }
         use DType::{BF16, F32, F64, I64};
@@ -92,8 +95,8 @@ impl Direct {
             (Fold::Sum, false, F64, F64) => plain!(f64, Add::add),
             (Fold::Sum, false, I64, I64) => plain!(i64, i64::wrapping_add),
             (Fold::Product, false, F32, F32) => plain!(f32, std::ops::Mul::mul),
-            (Fold::Max, false, F32, F32) => plain!(f32, float::maximum),
-            (Fold::Max, false, F64, F64) => plain!(f64, float::maximum),
+            (Fold::Max, false, F32, F32) => greatest!(f32),
+            (Fold::Max, false, F64, F64) => greatest!(f64),
             (Fold::Max, false, I64, I64) => plain!(i64, i64::max),
             (Fold::Min, false, F32, F32) => plain!(f32, float::minimum),
             (Fold::Min, false, F64, F64) => plain!(f64, float::minimum),
@@ -110,7 +113,7 @@ fn widen(bf16: u16) -> f32 {
 }
 
 #[inline(always)]
-fn fold_rows<S: Pod, T: Pod>(
+fn fold_into_lane<S: Pod, T: Pod>(
     [a, b]: [&[S]; 2],
     [rows, stride]: [usize; 2],
     lane: &mut [T],
@@ -133,39 +136,5 @@ fn fold_rows<S: Pod, T: Pod>(
         for column in 0..len {
             lane[column] = f(lane[column], term(a[column], b[column]));
         }
-    }
-}
-
-#[inline(always)]
-fn sum_lines<S: Pod, T: Float>(
-    [a, b]: [&[S]; 2],
-    terms: usize,
-    out: &mut [T],
-    term: impl Fn(S, S) -> T,
-) {
-    let mut subtrees = Subtrees::new(T::of(0.0));
-    for (line, out) in out.iter_mut().enumerate() {
-        let [a, b] = [&a[line * terms..][..terms], &b[line * terms..][..terms]];
-        for (a, b) in a.chunks(BLOCK).zip(b.chunks(BLOCK)) {
-            let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-            let mut lanes = [T::of(0.0); LANES];
-            for (a, b) in a.iter().zip(b) {
-                for lane in 0..LANES {
-                    lanes[lane] = lanes[lane] + term(a[lane], b[lane]);
-                }
-            }
-            // Stored whole, the lanes are vectorised at full width, and not at that of the last join.
-            let mut stored = lanes;
-            std::hint::black_box(&mut stored);
-            for (lane, (&a, &b)) in stored.iter_mut().zip(a_rest.iter().zip(b_rest)) {
-                *lane = *lane + term(a, b);
-            }
-            for half in [8, 4, 2, 1] {
-                let (lower, upper) = stored.split_at_mut(half);
-                accumulate(lower, upper, T::add);
-            }
-            subtrees.push(stored[0], T::add);
-        }
-        *out = subtrees.finish(T::of(0.0), T::add);
     }
 }

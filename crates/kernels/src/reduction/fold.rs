@@ -200,37 +200,39 @@ pub(crate) fn fold_row<T: Pod>(terms: &[T], identity: T, f: impl Fn(T, T) -> T +
 }
 
 /// Folds consecutive rows of `terms`, each to an element of `out`, in `N` lanes. Those are all 16, or
-/// no fewer than the terms. Only `LONG` rows may fill a block.
+/// no fewer than the terms. Only `LONG` rows may fill a block. A term is `term` of two `runs`.
 ///
 /// The last terms of a row are read as a whole vector that runs into the next row, and the identity
 /// takes the place of what is not theirs.
 #[inline(always)]
-fn fold_rows<T: Pod, const N: usize, const LONG: bool>(
-    run: &[T],
+pub(super) fn fold_rows<S: Pod, T: Pod, const N: usize, const LONG: bool>(
+    (runs, term): ([&[S]; 2], impl Fn(S, S) -> T),
     terms: usize,
     out: &mut [T],
     identity: T,
     f: impl Fn(T, T) -> T + Copy,
 ) {
-    let (whole, mut spare) = ((terms - 1) / N * N, [identity; N]);
+    let (whole, mut spare) = ((terms - 1) / N * N, [[S::zeroed(); N]; 2]);
     let is_own: [bool; N] = std::array::from_fn(|lane| whole + lane < terms);
     let mut subtrees = Subtrees::new(identity);
     for (row, out) in out.iter_mut().enumerate() {
-        let (mut body, tail) = run[row * terms..].split_at(whole);
+        let (mut body, tail) = runs[0][row * terms..].split_at(whole);
+        let (mut other_body, other_tail) = runs[1][row * terms..].split_at(whole);
         loop {
             let is_last = !LONG || body.len() < BLOCK;
-            let (block, mut lanes) = (if is_last { body } else { &body[..BLOCK] }, [identity; N]);
-            body = &body[block.len()..];
-            for chunk in block.as_chunks::<N>().0 {
-                accumulate(&mut lanes, chunk, f);
+            let (len, mut lanes) = (if is_last { body.len() } else { BLOCK }, [identity; N]);
+            let (block, other_block) = (&body[..len], &other_body[..len]);
+            (body, other_body) = (&body[len..], &other_body[len..]);
+            for (a, b) in block.as_chunks::<N>().0.iter().zip(other_block.as_chunks::<N>().0) {
+                for lane in 0..N {
+                    lanes[lane] = f(lanes[lane], term(a[lane], b[lane]));
+                }
             }
             if is_last {
-                let last = tail.first_chunk::<N>().unwrap_or_else(|| {
-                    spare[..tail.len()].copy_from_slice(tail);
-                    &spare
-                });
+                let [a, b] = &mut spare;
+                let (a, b) = (first_or_padded(tail, a), first_or_padded(other_tail, b));
                 for lane in 0..N {
-                    let term = last[lane];
+                    let term = term(a[lane], b[lane]);
                     lanes[lane] = f(lanes[lane], if is_own[lane] { term } else { identity });
                 }
             }
@@ -252,10 +254,22 @@ fn fold_rows<T: Pod, const N: usize, const LONG: bool>(
     }
 }
 
+/// The first `N` of `cells`, or all of them at the start of `spare`.
+#[inline(always)]
+fn first_or_padded<'a, S: Copy, const N: usize>(
+    cells: &'a [S],
+    spare: &'a mut [S; N],
+) -> &'a [S; N] {
+    cells.first_chunk().unwrap_or_else(|| {
+        spare[..cells.len()].copy_from_slice(cells);
+        spare
+    })
+}
+
 /// Sums consecutive rows of one or more `terms`, each to an element of `out`.
 #[inline(always)]
 pub(crate) fn sum_rows<T: Float>(run: &[T], terms: usize, out: &mut [T]) {
-    fold_rows::<T, LANES, true>(run, terms, out, T::of(0.0), T::add);
+    fold_rows::<T, T, LANES, true>(([run; 2], |a, _| a), terms, out, T::of(0.0), T::add);
 }
 
 /// Sums rows that lie `stride` apart in `terms` into `out`, a tile of columns at a time. The last tile
@@ -304,10 +318,11 @@ fn fold_blocks<T: Pod>(
     f: impl Fn(T, T) -> T + Copy,
 ) {
     if columns == 1 {
+        let plain = ([run; 2], |a, _| a);
         return match terms {
-            ..=4 => fold_rows::<T, 4, false>(run, terms, out, identity, f),
-            5..LONG_ROW => fold_rows::<T, LANES, false>(run, terms, out, identity, f),
-            _ => fold_rows::<T, LANES, true>(run, terms, out, identity, f),
+            ..=4 => fold_rows::<T, T, 4, false>(plain, terms, out, identity, f),
+            5..LONG_ROW => fold_rows::<T, T, LANES, false>(plain, terms, out, identity, f),
+            _ => fold_rows::<T, T, LANES, true>(plain, terms, out, identity, f),
         };
     }
     let lanes = &mut lanes[..LANES.min(terms) * columns];
@@ -326,7 +341,7 @@ fn fold_blocks<T: Pod>(
 }
 
 /// The results of blocks, joined as a binary tree as they come.
-pub(super) struct Subtrees<T> {
+struct Subtrees<T> {
     /// Those of whole subtrees, largest first.
     results: [T; usize::BITS as usize],
     depth: usize,
@@ -335,12 +350,12 @@ pub(super) struct Subtrees<T> {
 
 impl<T: Copy> Subtrees<T> {
     #[inline(always)]
-    pub(super) fn new(identity: T) -> Self {
+    fn new(identity: T) -> Self {
         Self { results: [identity; usize::BITS as usize], depth: 0, blocks: 0 }
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, mut block: T, f: impl Fn(T, T) -> T) {
+    fn push(&mut self, mut block: T, f: impl Fn(T, T) -> T) {
         for _ in 0..self.blocks.trailing_ones() {
             self.depth -= 1;
             block = f(self.results[self.depth], block);
@@ -357,7 +372,7 @@ impl<T: Copy> Subtrees<T> {
 
     /// As [`join`](Self::join), and starts again.
     #[inline(always)]
-    pub(super) fn finish(&mut self, last: T, f: impl Fn(T, T) -> T) -> T {
+    fn finish(&mut self, last: T, f: impl Fn(T, T) -> T) -> T {
         let result = self.join(last, f);
         (self.depth, self.blocks) = (0, 0);
         result

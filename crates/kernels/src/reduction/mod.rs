@@ -42,17 +42,17 @@ pub const LANES: usize = 16;
 /// Up to this many neighbouring results, the terms of a block are read as one run.
 const NARROW: usize = 256;
 
-/// From this many neighbouring results on, a row of terms is worth a vector loop.
-const WIDE: usize = 64;
+/// From this many neighbouring results on, the lanes of a block are too many for the first-level cache.
+const WIDE: usize = 128;
 
 /// The most neighbouring results that are made at once.
-const BAND: usize = 1024;
+const BAND: usize = 2048;
 
 /// The most terms that a prologue computes at once.
 const COMPUTED: usize = 4 * BLOCK;
 
 /// The most partial results of threads that share one axis.
-const PARTIALS: usize = 512;
+const PARTIALS: usize = 4 * BAND;
 
 /// A [`Fold`] along axes of what a prologue computes. The result is contiguous.
 #[derive(Clone, Debug)]
@@ -111,7 +111,7 @@ impl Reduction {
         Ok(Self { folder, prologue, direct, walk, outer, terms, inner, footprint })
     }
 
-    /// Whether whole lines are summed with no prologue.
+    /// Whether whole lines are folded with no prologue.
     fn has_direct_lines(&self) -> bool {
         self.inner == 1
             && self.terms >= LONG_ROW
@@ -175,8 +175,12 @@ impl Kernel for Reduction {
         }
         let cpu = cpu.for_work(self.walk.count.saturating_mul(self.prologue.cost()), 2 * GRAIN);
         let threads = cpu.threads();
-        let few = self.outer < 4 * threads && self.outer * self.inner <= PARTIALS / 2;
-        if threads > 1 && few && self.terms > BLOCK {
+        // Whole rows stream from memory much faster than a thread's share of their columns does.
+        let segments = (PARTIALS / (self.outer * self.inner)).min(self.terms.div_ceil(BLOCK));
+        let streams =
+            self.direct.is_some() && self.outer == 1 && self.inner <= BAND && segments >= threads;
+        let few = self.outer < 4 * threads && self.outer * self.inner <= NARROW;
+        if threads > 1 && (few || streams) && self.terms > BLOCK {
             return self.run_in_segments(cpu, inputs, out);
         }
         let across = if self.inner > NARROW { threads.div_ceil(self.outer) } else { 1 };
@@ -248,8 +252,8 @@ impl<'a> Worker<'a> {
         Some((direct, [factor(0), factor(1)]))
     }
 
-    /// Sums lines of `terms` from the walk's element `start` on, if no prologue is needed for it.
-    fn sum_lines(&self, start: usize, terms: usize, out: &mut [u8]) -> Option<()> {
+    /// Folds lines of `terms` from the walk's element `start` on, if no prologue is needed for it.
+    fn fold_lines(&self, start: usize, terms: usize, out: &mut [u8]) -> Option<()> {
         let (direct, factors) = self.direct(start).filter(|_| self.reduction.has_direct_lines())?;
         direct.lines.map(|lines| lines(self.cpu, factors, terms, out))
     }
@@ -259,7 +263,7 @@ impl<'a> Worker<'a> {
         let Reduction { ref folder, terms, inner, .. } = *self.reduction;
         let at_once = (self.reach / (terms * inner)).min(groups.len());
         let mut start = groups.start * terms * inner;
-        if self.sum_lines(start, terms, out).is_some() {
+        if self.fold_lines(start, terms, out).is_some() {
             return Ok(());
         }
         for out in out.chunks_mut(at_once * inner * folder.width) {
@@ -281,7 +285,7 @@ impl<'a> Worker<'a> {
     ) -> Result<(), Error> {
         let (folder, bytes) = (&self.reduction.folder, out.len());
         let first = group * self.reduction.terms + terms.start;
-        if self.reduction.inner == 1 && self.sum_lines(first, terms.len(), out).is_some() {
+        if self.reduction.inner == 1 && self.fold_lines(first, terms.len(), out).is_some() {
             return Ok(());
         }
         // Along a row, a whole subtree of blocks is taken as one.
@@ -309,9 +313,12 @@ impl<'a> Worker<'a> {
     /// Folds the block of `terms` that starts at the walk's element `start` into `tree[slot]`.
     fn fold_block(&mut self, start: usize, terms: usize, slot: Range<usize>) -> Result<(), Error> {
         let Reduction { ref folder, inner, .. } = *self.reduction;
-        let direct = self.direct(start).filter(|_| inner >= WIDE);
+        // Where whole rows lie end to end, all the lanes are as one.
+        let is_whole = slot.len() == inner * folder.width;
+        let direct = self.direct(start);
         let (cpu, width, out) = (self.cpu, folder.width, &mut self.tree[slot]);
-        if inner <= NARROW && terms * inner <= self.reach {
+        let is_long = direct.is_some() && inner >= WIDE && terms >= LONG_ROW;
+        if inner <= NARROW && terms * inner <= self.reach && !is_long {
             let run = self.machine.read(start..start + terms * inner, self.strip)?;
             folder.fold_blocks(cpu, run, [terms, inner], self.lanes, out);
             return Ok(());
@@ -326,9 +333,17 @@ impl<'a> Worker<'a> {
         let lanes = &mut self.lanes[..LANES.min(terms) * out.len()];
         folder.reset(lanes);
         if let Some((direct, factors)) = direct {
-            for (index, lane) in lanes.chunks_mut(out.len()).enumerate() {
-                let factors = factors.map(|factor| &factor[index * inner * direct.width..]);
-                (direct.rows)(cpu, factors, [(terms - index).div_ceil(LANES), LANES * inner], lane);
+            let add = |first: usize, rows: usize, lane: &mut [u8]| {
+                let factors = factors.map(|factor| &factor[first * inner * direct.width..]);
+                (direct.rows)(cpu, factors, [rows, LANES * inner], lane);
+            };
+            if is_whole {
+                add(0, terms / LANES, lanes);
+                add(terms / LANES * LANES, 1, &mut lanes[..terms % LANES * out.len()]);
+            } else {
+                for (index, lane) in lanes.chunks_mut(out.len()).enumerate() {
+                    add(index, (terms - index).div_ceil(LANES), lane);
+                }
             }
             folder.join_lanes(cpu, lanes, out);
             return Ok(());

@@ -4,6 +4,8 @@
 //! `a * (1 - f) + b * f`, with the second product fused, or `a` itself where `f` is 0. A transpose
 //! adds what each position gives in turn.
 
+use std::{array, mem};
+
 use bytemuck::{Pod, cast_slice_mut};
 use lawgrad_runtime::{Chunks, Cpu, dispatch};
 use lawgrad_shape::Layout;
@@ -14,6 +16,9 @@ use crate::{Error, Kernel, axes::by_width, float::Float};
 
 /// Elements that are worth another thread.
 const GRAIN: usize = 1 << 15;
+
+/// Lines of the last axis that are blended together.
+const LINES: usize = 4;
 
 /// Where position `i` of `m` lies among `n`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,7 +129,33 @@ impl Resize {
         });
     }
 
+    /// Blends many lines of the last axis, [`LINES`] at a time, which share the reading of each sample.
+    fn weigh_lines<T: Float>(&self, cpu: Cpu, inputs: &[&[u8]], out: &mut [u8]) {
+        let (source, out) = (self.dense.read::<T>(inputs, 0), cast_slice_mut::<u8, T>(out));
+        let (size, places) = (self.size, self.samples.len());
+        let cpu = cpu.for_work(source.len() + out.len(), GRAIN);
+        let each = (out.len() / places).div_ceil(cpu.threads()).next_multiple_of(LINES);
+        cpu.for_each_part(Chunks::new(out, each * places), |task, out| {
+            let sources = source[task * each * size..].chunks(LINES * size);
+            dispatch!(cpu, _ => for (out, source) in out.chunks_mut(LINES * places).zip(sources) {
+                if out.len() == LINES * places {
+                    blend_lines(source, &self.samples, out);
+                    continue;
+                }
+                for (out, source) in out.chunks_exact_mut(places).zip(source.chunks_exact(size)) {
+                    blend(source, &self.samples, 1, out);
+                }
+            });
+        });
+    }
+
     fn weigh<T: Float>(&self, cpu: Cpu, inputs: &[&[u8]], out: &mut [u8]) {
+        if self.inner == 1
+            && !self.transposed
+            && out.len() >= 4 * LINES * self.samples.len() * size_of::<T>()
+        {
+            return self.weigh_lines::<T>(cpu, inputs, out);
+        }
         // The last axis gets loops of its own, in which `inner` is a constant.
         self.each_line::<T>(cpu, inputs, out, |source, samples, out| {
             dispatch!(cpu, _ => match (self.transposed, self.inner) {
@@ -147,6 +178,27 @@ fn blend<T: Float>(source: &[T], samples: &[Sample], inner: usize, out: &mut [T]
         }
         for ((out, &a), &b) in out.iter_mut().zip(first).zip(&source[(at + 1) * inner..][..inner]) {
             *out = b.fma(T::of(far), a * T::of(near));
+        }
+    }
+}
+
+/// [`blend`] of [`LINES`] whole lines of the last axis.
+#[inline(always)]
+fn blend_lines<T: Float>(source: &[T], samples: &[Sample], mut out: &mut [T]) {
+    let size = source.len() / LINES;
+    let sources: [&[T]; LINES] = array::from_fn(|line| &source[line * size..][..size]);
+    let outs: [&mut [T]; LINES] = array::from_fn(|_| {
+        let line;
+        (line, out) = mem::take(&mut out).split_at_mut(samples.len());
+        line
+    });
+    for (place, &Sample { at, weights: [near, far] }) in samples.iter().enumerate() {
+        for line in 0..LINES {
+            let first = sources[line][at];
+            outs[line][place] = match far {
+                0.0 => first,
+                _ => sources[line][at + 1].fma(T::of(far), first * T::of(near)),
+            };
         }
     }
 }
