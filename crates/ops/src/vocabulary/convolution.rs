@@ -117,6 +117,11 @@ impl<const N: usize> Conv<N> {
     pub fn groups(self, groups: usize) -> Self {
         Self { groups, ..self }
     }
+
+    /// The number of [`groups`](Self::groups), on which the shape of the weight depends.
+    pub fn group_count(self) -> usize {
+        self.groups
+    }
 }
 
 /// The name of an operation over some spatial axes, such as `conv2d`.
