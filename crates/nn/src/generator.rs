@@ -1,27 +1,43 @@
-//! Seeded random numbers for initial weights and shuffled batches.
+//! Seeded random numbers for initial weights and for dropout.
 
-use lawgrad_ops::{DType, Device, Result, Tensor, Value, trace};
+use lawgrad_ops::{DType, Device, Result, Tensor, Tree, Value, trace};
 
 /// A supply of random numbers that depends only on its seed, on every platform. Call number `n`
 /// draws from the key `Tensor::key(seed).fold_in(n)`, and a refused call does not count.
 ///
-/// It is not `Copy`, so that two layers never get the same numbers by accident.
-#[derive(Clone, Debug)]
-pub struct Generator {
-    seed: u64,
-    calls: u64,
+/// It is a tree of state, so a training step can carry it, as a `Generator<Value>`, and a checkpoint
+/// can hold it. It is not `Copy`, so that two layers never get the same numbers by accident.
+#[derive(Clone, Debug, PartialEq, Tree)]
+#[tree(crate = lawgrad_ops)]
+pub struct Generator<T = Tensor> {
+    #[tree(state)]
+    seed: T,
+    #[tree(state)]
+    calls: T,
+}
+
+impl Generator<Value> {
+    /// A new key, which differs at each call and in each run of the step.
+    #[track_caller]
+    pub fn key(&mut self) -> Value {
+        let key = self.seed.fold_in(self.calls);
+        self.calls += 1;
+        key
+    }
 }
 
 impl Generator {
     /// The supply for `seed`.
     pub fn new(seed: u64) -> Self {
-        Self { seed, calls: 0 }
+        let scalar = |number: u64| Tensor::from_vec([], vec![number]).expect("one value fills []");
+        Self { seed: scalar(seed), calls: scalar(0) }
     }
 
     /// What `draw` makes of the next key.
+    #[track_caller]
     fn next(&mut self, draw: impl FnOnce(Tensor) -> Result<Tensor>) -> Result<Tensor> {
-        let tensor = draw(Tensor::key(self.seed)?.fold_in(self.calls)?)?;
-        self.calls = self.calls.wrapping_add(1);
+        let tensor = draw(self.seed.fold_in(&self.calls)?)?;
+        self.calls = self.calls.add(1)?;
         Ok(tensor)
     }
 
@@ -43,6 +59,22 @@ impl Generator {
             let fractions = key.uniform(DType::F32, shape.as_ref()).cast(DType::F64);
             (fractions * width + low).cast(DType::F32)
         })
+    }
+
+    /// PyTorch's usual initial weights: uniform within `1 / sqrt(inputs)` of zero, where `inputs`
+    /// feed each output.
+    pub(crate) fn fan_in(&mut self, shape: &[usize], inputs: usize) -> Result<Tensor> {
+        let bound = if inputs == 0 { 0.0 } else { (inputs as f32).sqrt().recip() };
+        self.uniform(shape, -bound, bound)
+    }
+
+    /// What `build` makes with several calls, none of which counts if it fails.
+    pub(crate) fn all_or_none<R>(
+        &mut self,
+        build: impl FnOnce(&mut Self) -> Result<R>,
+    ) -> Result<R> {
+        let before = self.clone();
+        build(self).inspect_err(|_| *self = before)
     }
 
     /// An f32 tensor whose elements are normally distributed.

@@ -1,6 +1,7 @@
 //! Layers and optimisers, written on the public API of `lawgrad-ops` alone. A layer is a
 //! [`Tree`](lawgrad_ops::Tree) with PyTorch's weight layout and initialiser, and an optimiser is a
-//! function that is traced into the training step.
+//! tree of state whose update is traced into the training step. A layer computes in the float dtype
+//! of its input, and casts its weights to that.
 //!
 //! ```
 //! use lawgrad_nn::{Generator, Linear, sgd};
@@ -21,14 +22,50 @@
 //! # Ok::<(), lawgrad_ops::Error>(())
 //! ```
 //!
-//! Modules: `linear` ([`Linear`]), `optimizer` ([`sgd`]) and `generator` ([`Generator`]).
+//! | Module | Job |
+//! | --- | --- |
+//! | `linear`, `embedding`, `convolution` | [`Linear`]; [`Embedding`]; [`Conv2d`] and its kin |
+//! | `normalization` | [`LayerNorm`], [`RmsNorm`], [`GroupNorm`] and [`BatchNorm`] |
+//! | `dropout` | [`Dropout`], and the [`Mode`] that tells training from evaluation |
+//! | `attention` | [`MultiheadAttention`] |
+//! | `cell` | [`LstmCell`] and [`GruCell`] |
+//! | `loss` | [`Losses`] |
+//! | `optimizer`, `rate` | [`Optimizer`] and [`sgd`]; [`Rate`] and [`Schedule`] |
+//! | `frozen`, `lora`, `paths` | [`Frozen`]; [`Lora`]; choosing weights for them |
+//! | `generator`, `batches` | [`Generator`]; [`Batches`] |
+//! | `rules` | The error [`code`]s, and the checks that the layers share |
 
 #![forbid(unsafe_code)]
 
+mod attention;
+mod batches;
+mod cell;
+mod convolution;
+mod dropout;
+mod embedding;
+mod frozen;
 mod generator;
 mod linear;
+mod lora;
+mod loss;
+mod normalization;
 mod optimizer;
+mod paths;
+mod rate;
+mod rules;
 
+pub use attention::MultiheadAttention;
+pub use batches::Batches;
+pub use cell::{Cell, GruCell, LstmCell};
+pub use convolution::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
+pub use dropout::{Dropout, Mode};
+pub use embedding::Embedding;
+pub use frozen::Frozen;
 pub use generator::Generator;
 pub use linear::Linear;
-pub use optimizer::{Rate, sgd};
+pub use lora::{Adapter, Lora};
+pub use loss::Losses;
+pub use normalization::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
+pub use optimizer::{Adam, AdamW, Method, Optimizer, Sgd, gradient_norm, sgd};
+pub use rate::{Rate, Schedule};
+pub use rules::code;

@@ -2,7 +2,7 @@
 
 use lawgrad_ops::{Result, Tensor, Tree, Value};
 
-use crate::Generator;
+use crate::{Generator, rules::beside};
 
 /// `x @ weightᵀ + bias`, on the last axis of `x`.
 #[derive(Clone, Debug, PartialEq, Tree)]
@@ -14,12 +14,21 @@ pub struct Linear<T = Value> {
     pub bias: Option<T>,
 }
 
+impl<T> Linear<T> {
+    /// The same layer with no bias.
+    #[must_use]
+    pub fn without_bias(self) -> Self {
+        Self { bias: None, ..self }
+    }
+}
+
 impl Linear<Tensor> {
     /// An f32 layer with a bias. As in PyTorch, both start uniform within `1 / sqrt(inputs)` of zero.
     pub fn new(inputs: usize, outputs: usize, generator: &mut Generator) -> Result<Self> {
-        let bound = if inputs == 0 { 0.0 } else { (inputs as f32).sqrt().recip() };
-        let weight = generator.uniform([outputs, inputs], -bound, bound)?;
-        Ok(Self { weight, bias: Some(generator.uniform([outputs], -bound, bound)?) })
+        generator.all_or_none(|generator| {
+            let weight = generator.fan_in(&[outputs, inputs], inputs)?;
+            Ok(Self { weight, bias: Some(generator.fan_in(&[outputs], inputs)?) })
+        })
     }
 }
 
@@ -27,9 +36,9 @@ impl Linear {
     /// The layer's output for `x`.
     #[track_caller]
     pub fn forward(&self, x: Value) -> Value {
-        let product = x.matmul(self.weight.t());
+        let product = x.matmul(beside(self.weight, x).t());
         match self.bias {
-            Some(bias) => product + bias,
+            Some(bias) => product + beside(bias, x),
             None => product,
         }
     }

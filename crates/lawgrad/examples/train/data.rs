@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::bufread::MultiGzDecoder;
+use lawgrad::Tensor;
 
 /// The side of an MNIST-format image, in pixels.
 const SIDE: u32 = 28;
@@ -16,6 +17,15 @@ pub(crate) struct Split {
     pub(crate) pixels: Vec<f32>,
     pub(crate) labels: Vec<u32>,
     pub(crate) width: usize,
+}
+
+impl Split {
+    /// The images, each of the shape `image`, and their labels.
+    pub(crate) fn tensors(self, image: &[usize]) -> Result<(Tensor, Tensor)> {
+        let rows = [self.labels.len()];
+        let images = Tensor::from_vec([&rows, image].concat(), self.pixels)?;
+        Ok((images, Tensor::from_vec(rows, self.labels)?))
+    }
 }
 
 /// The bundled digits as (train, test), where test is every fifth row.

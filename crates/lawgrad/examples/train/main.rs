@@ -6,7 +6,7 @@ use std::{io::Write, path::PathBuf, time::Instant};
 
 use anyhow::Result;
 use clap::Parser;
-use lawgrad::prelude::*;
+use lawgrad::{nn::Batches, prelude::*};
 
 const HIDDEN: usize = 128;
 const CLASSES: usize = 10;
@@ -44,14 +44,8 @@ fn main() -> Result<()> {
         None => (data::digits(), 40, 16, 0.2),
     };
     let (rows, width) = (train.labels.len(), train.width);
-    let [train, test] = [train, test].map(|split| -> Result<_> {
-        let rows = split.labels.len();
-        Ok((
-            Tensor::from_vec([rows, width], split.pixels)?,
-            Tensor::from_vec([rows], split.labels)?,
-        ))
-    });
-    let ((images, labels), test) = (train?, test?);
+    let mut batches = Batches::shuffled(&train.tensors(&[width])?, batch, 0)?;
+    let test = test.tensors(&[width])?;
 
     let mut generator = Generator::new(0);
     let mut model = Mlp {
@@ -71,12 +65,11 @@ fn main() -> Result<()> {
     writeln!(out, "{}\n\ncompiled in {:.1?}", step.signature(), clock.elapsed())?;
 
     for epoch in 1..=epochs {
-        let (order, mut total) = (generator.permutation(rows)?, 0.0);
-        for start in (0..rows).step_by(batch) {
-            let len = batch.min(rows - start);
-            let picked = order.narrow(0, start, len)?;
-            let batch = (images.index_select(0, &picked)?, labels.index_select(0, &picked)?);
-            total += f64::from(step.run(&mut model, &batch)?.item::<f32>()?) * len as f64;
+        let mut total = 0.0;
+        for batch in batches.epoch(epoch - 1) {
+            let batch = batch?;
+            let loss = step.run(&mut model, &batch)?.item::<f32>()?;
+            total += f64::from(loss) * batch.1.size(0)? as f64;
         }
         let (loss, seconds) = (total / rows as f64, clock.elapsed().as_secs_f64());
         if epoch % (epochs / 10) == 0 {

@@ -1,7 +1,20 @@
-//! The laws of layers, optimisers and the generator.
+//! The laws of layers, optimisers, batches and the generator. The facade's `tests/kit` holds them
+//! against PyTorch.
 
+mod adapting;
+mod batches;
+mod dropout;
 mod generator;
 mod linear;
 mod optimizer;
+mod refusals;
 
-lawgrad_laws::main!(linear::laws(), optimizer::laws(), generator::laws());
+lawgrad_laws::main!(
+    linear::laws(),
+    dropout::laws(),
+    optimizer::laws(),
+    adapting::laws(),
+    batches::laws(),
+    generator::laws(),
+    refusals::laws()
+);

@@ -1,8 +1,8 @@
-//! Stochastic gradient descent.
+//! Optimisers.
 
-use lawgrad_laws::{Check, Law, Source, ensure_eq, ensure_same_bits};
-use lawgrad_nn::sgd;
-use lawgrad_ops::{Device, Tensor, Tree, Value, eager, trace_mut, ty};
+use lawgrad_laws::{Check, Law, Source, ensure, ensure_eq, ensure_same_bits};
+use lawgrad_nn::{AdamW, Generator, Linear, Losses, Optimizer, gradient_norm, sgd};
+use lawgrad_ops::{DType, Device, Tensor, Tree, Value, eager, trace_mut, ty, value_and_grad};
 
 #[derive(Clone, Tree)]
 #[tree(crate = lawgrad_ops)]
@@ -23,6 +23,27 @@ pub(crate) fn laws() -> Vec<Law> {
             "A step rounds `gradient * rate` and subtracts it from each float parameter, and leaves \
              every other leaf.",
             sgd_step_values,
+        ),
+        Law::sampled(
+            "gradient_norm_values",
+            "The norm of gradients is that of all their float parameters together.",
+            |source| {
+                let [a, b] = [(); 2].map(|()| source.vec(0..=40, |x| f32::from(x.int(-99..=99i8))));
+                let leaf = |values: &[f32]| Tensor::from_values([values.len()], values);
+                let count = Tensor::from_array(7)?;
+                let model = Model { weight: leaf(&a)?, count, table: leaf(&b)?, mean: leaf(&b)? };
+                let norm = eager(&(model, leaf(&b)?.cast(DType::F16)?), |x| gradient_norm(&x))?;
+                let squares = a.iter().chain(&b).map(|&x| f64::from(x * x));
+                ensure_eq!(norm.item::<f64>()?, squares.sum::<f64>().sqrt());
+                Ok(())
+            },
+        ),
+        Law::exhaustive(
+            "half_weights_train",
+            "Half-precision weights keep their dtype beside f32 inputs, with f32 slots, and learn.",
+            "f16 and bf16",
+            [DType::F16, DType::BF16],
+            half_weights_train,
         ),
         Law::exhaustive(
             "sgd_refusals",
@@ -65,5 +86,26 @@ fn sgd_step_values(source: &mut Source) -> Check {
         ensure_same_bits(&weight.to_vec()?, &expected)?;
         ensure_eq!([&count, &table, &mean], [&before.count, &before.table, &before.mean]);
     }
+    Ok(())
+}
+
+fn half_weights_train(dtype: DType) -> Check {
+    let generator = &mut Generator::new(0);
+    let (mut model, x) = (Linear::new(3, 3, generator)?, generator.normal([16, 3], 0.0, 1.0)?);
+    for leaf in model.leaves_mut() {
+        *leaf = leaf.cast(dtype)?;
+    }
+    let optimizer = Optimizer::new(&model, AdamW::default())?;
+    ensure!(optimizer.leaves()[1..].iter().all(|slot| slot.leaf.dtype() == DType::F32));
+    let mut state = (model, optimizer);
+    let step = trace_mut(state.types(), x.ty(), |(model, optimizer), x| {
+        let (loss, gradients) = value_and_grad(model, |model| model.forward(x).mse_loss(x));
+        optimizer.step(model, gradients, 0.05);
+        loss
+    })?
+    .compile(Device::Cpu)?;
+    let losses = (0..100).map(|_| Ok(step.run(&mut state, &x)?.item::<f32>()?));
+    let losses = losses.collect::<Check<Vec<_>>>()?;
+    ensure!(losses[99] < 1e-3 * losses[0], "{losses:?}");
     Ok(())
 }
