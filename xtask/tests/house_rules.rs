@@ -35,8 +35,8 @@ const LAYERS: &[(&str, &[&str])] = &[
 /// Packages that stand beside the layers and depend on none of them.
 const TOOLS: &[&str] = &["laws", "xtask"];
 
-/// The buffers and the thread pool.
-const MAY_BE_UNSAFE: &[&str] = &["storage", "runtime"];
+/// The buffers, the thread pool and the mapping of files.
+const MAY_BE_UNSAFE: &[&str] = &["storage", "runtime", "io"];
 
 /// Besides these there are only dot files and the build folder.
 const TOP_LEVEL: &[&str] = &[
