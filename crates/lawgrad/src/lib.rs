@@ -20,16 +20,18 @@
 //! ```
 //!
 //! This crate only re-exports: `lawgrad-ops` at its root, `lawgrad-nn` as [`nn`], and what most
-//! programs use in [`prelude`].
+//! programs use in [`prelude`]. The feature `io` adds `lawgrad-io` as `io`.
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "io")]
+pub use lawgrad_io as io;
 pub use lawgrad_nn as nn;
 pub use lawgrad_ops::*;
 
 /// What most programs use: `use lawgrad::prelude::*`.
 pub mod prelude {
-    pub use lawgrad_nn::{Generator, Linear, sgd};
+    pub use lawgrad_nn::{Generator, Linear, Losses, Mode, Optimizer, sgd};
     pub use lawgrad_ops::{
         DType, Device, Dim, Tensor, Tree, Value, eager, grad, keep, s, trace, trace_mut, ty,
         value_and_grad,
@@ -40,4 +42,6 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/programs.md")]
+#[doc = include_str!("../../../docs/training.md")]
+#[doc = include_str!("../../../docs/files.md")]
 struct Manual;
