@@ -22,7 +22,7 @@ pub(crate) fn lower(program: &Program, views: &Views, groups: &[Group]) -> Resul
     }
     for group in groups {
         let last = &program.graph().nodes()[group.members[0]];
-        lowering.step(group, last).map_err(|error| error.from_origin(&last.origin))?;
+        lowering.step(group, last).map_err(|error| error.blaming(&last.origin))?;
     }
     let results = program.results().iter().map(|&var| lowering.view(var)).collect::<Result<_>>()?;
     Ok(Plan { results, ..lowering.plan })

@@ -20,7 +20,7 @@ impl Views {
             }
             let root = views.root(operand);
             let layout = views.layout(program, operand).and_then(|layout| primitive.view(&layout));
-            let layout = layout.map_err(|error| error.from_origin(&node.origin))?;
+            let layout = layout.map_err(|error| error.blaming(&node.origin))?;
             views.0[node.result().index()] = layout.map(|layout| (root, layout));
         }
         Ok(views)

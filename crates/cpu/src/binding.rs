@@ -73,7 +73,7 @@ impl Binding {
             counts.push(len);
         }
         let tasks = plan.steps.iter().zip(codes).map(|(step, code)| {
-            task(plan, step, code, sizes, &counts).map_err(|error| error.from_origin(&step.origin))
+            task(plan, step, code, sizes, &counts).map_err(|error| error.blaming(&step.origin))
         });
         let results = plan.results.iter().map(|view| place(view, sizes, &counts));
         let (tasks, results) =

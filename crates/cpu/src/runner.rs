@@ -245,7 +245,7 @@ impl Runner {
             for (&id, memory) in step.writes.iter().zip(lent) {
                 table[self.places[id]] = Memory::Own(memory);
             }
-            outcome.map_err(|error| error.from_origin(&step.origin))
+            outcome.map_err(|error| error.blaming(&step.origin))
         })
     }
 }

@@ -116,7 +116,7 @@ impl Builder {
     /// Keeps `error` if it is the first, and returns a stand-in.
     #[cold]
     pub fn fail(&self, error: impl Into<Error>) -> Term<'_> {
-        self.error.borrow_mut().get_or_insert_with(|| error.into().from_origin(&self.origin()));
+        self.error.borrow_mut().get_or_insert_with(|| error.into().blaming(&self.origin()));
         Term { builder: self, var: None }
     }
 
@@ -320,9 +320,7 @@ impl Builder {
                 let which = if name.is_empty() { "it" } else { name };
                 let rule = format_args!("state needs to keep its type, but {which} does not");
                 let error = Error::new(code::STATE_TYPE, rule).note("before", graph.ty(old));
-                return Err(error
-                    .note("after", graph.ty(new))
-                    .from_origin(&graph.node_of(new).origin));
+                return Err(error.note("after", graph.ty(new)).blaming(&graph.node_of(new).origin));
             }
         }
         let arguments: Vec<Var> = state.iter().chain(inputs).map(|port| port.1).collect();

@@ -42,6 +42,9 @@ pub trait Extension: Send + Sync + 'static {
     /// From operands of which those that `batched` flags have one more axis in front: the results,
     /// which all have that axis.
     fn batch<'b>(&self, operands: &[Term<'b>], batched: &[bool]) -> Option<Vec<Term<'b>>>;
+
+    /// Its parameters as text for a file, unless it cannot be saved.
+    fn saved(&self) -> Option<String>;
 }
 
 /// An [`Extension`] as a primitive. Two are equal only if one is a clone of the other.

@@ -159,10 +159,18 @@ impl Error {
         self
     }
 
+    /// Blames `location` in place of any other.
+    #[cold]
+    #[must_use]
+    pub fn relocated(mut self, location: &'static Location<'static>) -> Self {
+        self.0.location = Some(location);
+        self
+    }
+
     /// Blames the line and the scope of `origin`, unless the error already has a line.
     #[cold]
     #[must_use]
-    pub fn from_origin(mut self, origin: &Origin) -> Self {
+    pub fn blaming(mut self, origin: &Origin) -> Self {
         if self.0.location.is_none() {
             self.0.scope = origin.scope.clone();
         }

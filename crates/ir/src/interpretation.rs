@@ -83,7 +83,7 @@ impl Program {
                 }
                 Ok(results)
             });
-            let results = results.map_err(|error| error.from_origin(&node.origin))?;
+            let results = results.map_err(|error| error.blaming(&node.origin))?;
             for (var, value) in node.results().zip(results).filter(|x| uses[x.0.index()] > 0) {
                 values[var.index()] = Some(value);
             }

@@ -19,6 +19,7 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `types`, `axis_names`, `number` | [`Type`], [`AxisNames`], and [`Number`], a Rust scalar that takes a tensor's dtype |
+//! | `scheme`, `generalization` | [`Scheme`], a type with variables, and the [`GenericSignature`] of a function of those |
 //! | `primitive`, `elementwise` | [`Primitive`] and [`Elementwise`] |
 //! | `typing` | Their typing rules |
 //! | `fused` | [`Fused`] operations and their decompositions |
@@ -27,7 +28,7 @@
 //! | `effect`, `custom` | [`Effect`]s, and a user's own primitives |
 //! | `origin` | The line and the [`Scope`] that a node comes from |
 //! | `draft`, `inlining` | Cutting a region out of a builder, and recording a program into one |
-//! | `interpretation`, `listing` | Running a program over any values, and printing it |
+//! | `interpretation`, `cost`, `listing` | Running a program over any values, its [`Cost`], and its text |
 //! | `graph`, `program`, `signature` | [`Graph`], [`Program`] and [`Signature`] |
 //! | `builder`, `term` | [`Builder`] and [`Term`], with which every rule is written |
 //! | `indexing` | Sorts, scans and scatters, and the methods that record them |
@@ -38,12 +39,14 @@
 mod axis_names;
 mod builder;
 mod control;
+mod cost;
 mod custom;
 mod draft;
 mod effect;
 mod elementwise;
 mod error;
 mod fused;
+mod generalization;
 mod graph;
 mod indexing;
 mod inlining;
@@ -55,6 +58,7 @@ mod origin;
 mod primitive;
 mod program;
 mod region;
+mod scheme;
 mod signature;
 pub mod spatial;
 mod term;
@@ -64,12 +68,14 @@ mod typing;
 pub use axis_names::AxisNames;
 pub use builder::{Builder, MAX_NODES, escaped};
 pub use control::{Control, ControlKind};
+pub use cost::Cost;
 pub use custom::{Custom, Extension, KernelInput, KernelOutput};
 pub use draft::{Draft, Extent};
 pub use effect::Effect;
 pub use elementwise::Elementwise;
 pub use error::{Error, Result, code};
 pub use fused::{Attention, Fused, Norm, Rotation};
+pub use generalization::{GenericSignature, Instance};
 pub use graph::{Graph, Node, Op, Var};
 pub use indexing::{Combine, Scan, Toward};
 pub use inlining::Inlining;
@@ -80,6 +86,7 @@ pub use origin::{Origin, Scope};
 pub use primitive::{Primitive, Reduce};
 pub use program::Program;
 pub use region::Region;
+pub use scheme::Scheme;
 pub use signature::{Assignment, Port, Signature};
 pub use spatial::Spatial;
 pub use term::{Beside, Term, Terms};

@@ -36,6 +36,17 @@ impl Program {
         &self.results
     }
 
+    /// The same program with these names for its inputs, and these for its outputs, in order.
+    #[must_use]
+    pub fn with_port_names(mut self, names: [Vec<String>; 2]) -> Self {
+        for (ports, names) in
+            [&mut self.signature.inputs, &mut self.signature.outputs].into_iter().zip(names)
+        {
+            ports.iter_mut().zip(names).for_each(|(port, name)| port.name = name);
+        }
+        self
+    }
+
     /// The types of its [`arguments`](Self::arguments).
     pub fn argument_types(&self) -> impl ExactSizeIterator<Item = &Type> + Clone {
         self.arguments.iter().map(|&var| self.graph.ty(var))

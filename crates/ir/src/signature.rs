@@ -151,9 +151,19 @@ impl Signature {
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ports = self.arguments().chain(self.outputs.iter().map(|port| ("output", port)));
-        let width = ports.clone().map(|(_, port)| port.name.chars().count()).max().unwrap_or(0);
-        let ports = ports.map(|(kind, Port { name, ty })| format!("{kind:8} {name:width$}  {ty}"));
-        let bounds = self.requirements.iter().map(|bound| format!("requires {bound}"));
-        f.write_str(&ports.chain(bounds).collect::<Vec<_>>().join("\n"))
+        let ports = ports.map(|(kind, Port { name, ty })| (kind, &**name, ty));
+        write_table(f, ports, self.requirements.iter())
     }
+}
+
+/// A line for each port, with its kind, its name and its type, and one for each bound.
+pub(crate) fn write_table<'a>(
+    f: &mut fmt::Formatter<'_>,
+    ports: impl Iterator<Item = (&'a str, &'a str, impl fmt::Display)> + Clone,
+    bounds: impl IntoIterator<Item = impl fmt::Display>,
+) -> fmt::Result {
+    let width = ports.clone().map(|port| port.1.chars().count()).max().unwrap_or(0);
+    let ports = ports.map(|(kind, name, ty)| format!("{kind:8} {name:width$}  {ty}"));
+    let bounds = bounds.into_iter().map(|bound| format!("requires {bound}"));
+    f.write_str(&ports.chain(bounds).collect::<Vec<_>>().join("\n"))
 }

@@ -33,8 +33,8 @@ pub use lawgrad_ops::*;
 pub mod prelude {
     pub use lawgrad_nn::{Generator, Linear, Losses, Mode, Optimizer, sgd};
     pub use lawgrad_ops::{
-        DType, Device, Dim, Tensor, Tree, Value, eager, grad, keep, s, trace, trace_mut, ty,
-        value_and_grad,
+        DType, Device, Dim, Tensor, Tree, Value, cond, eager, grad, keep, s, scan, scope, trace,
+        trace_mut, ty, value_and_grad, vmap,
     };
 }
 

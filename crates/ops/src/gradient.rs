@@ -9,17 +9,35 @@ use std::panic::Location;
 use lawgrad_ir::{Error, Term, code};
 
 use crate::{
-    Tree, Value,
-    recording::{Caller, Trace},
+    Value, Values,
+    recording::Trace,
     tree::{Role, Structure},
+    values::{leaves, with_leaves},
 };
 
-/// A tree of values.
-pub trait Values: Tree<Value, With<Value> = Self> {}
+/// What a gradient is taken of: a float scalar, alone or as `(loss, others)`. The others can be
+/// anything, and are only passed on.
+#[diagnostic::on_unimplemented(
+    message = "a gradient needs a function that returns a `Value`, or `(Value, anything)`, not `{Self}`"
+)]
+pub trait Objective {
+    /// The scalar.
+    fn loss(&self) -> Value;
+}
 
-impl<T: Tree<Value, With<Value> = T>> Values for T {}
+impl Objective for Value {
+    fn loss(&self) -> Value {
+        *self
+    }
+}
 
-/// The value of `function`, a float scalar, and its gradient.
+impl<A> Objective for (Value, A) {
+    fn loss(&self) -> Value {
+        self.0
+    }
+}
+
+/// What `function` returns, and the gradient of its loss.
 ///
 /// What `function` writes to the state leaves of `model`, such as a running mean, is kept. A
 /// write to any other leaf is an error.
@@ -33,36 +51,30 @@ impl<T: Tree<Value, With<Value> = T>> Values for T {}
 /// # Ok::<(), lawgrad_ops::Error>(())
 /// ```
 #[track_caller]
-pub fn value_and_grad<M: Values>(
+pub fn value_and_grad<M: Values, O: Objective>(
     model: &mut M,
-    function: impl FnOnce(&mut M) -> Value,
-) -> (Value, M) {
-    let caller = Location::caller();
-    let (mut inner, variables) = Variables::of(caller, model);
-    let given: Vec<_> = inner.leaves().iter().map(|entry| entry.leaf.0).collect();
-    let value = function(&mut inner);
-    if same_structure(caller, "the model after the function", model, &inner) {
+    function: impl FnOnce(&mut M) -> O,
+) -> (O, M) {
+    Trace::within(Location::caller(), |trace| {
+        let (mut inner, variables) = Variables::of(trace, model);
+        let (given, result) = (leaves(&inner), function(&mut inner));
+        let gradients = variables.gradients(result.loss());
+        let gradients = trace.like(model, gradients);
+        if let Err(error) = Structure::of(model).check("the model after the function", &inner) {
+            trace.builder.fail(error);
+            return (result, gradients);
+        }
         for ((old, new), given) in model.leaves_mut().into_iter().zip(inner.leaves()).zip(given) {
             if new.role == Role::State {
                 *old = *new.leaf;
-            } else if new.leaf.0 != given {
+            } else if new.leaf.0 != given.0 {
                 let rule =
                     "value_and_grad keeps only what is written to fields marked #[tree(state)]";
-                Value::fail(Error::new(code::STATE_TYPE, rule).note("written", &new.path));
+                trace.builder.fail(Error::new(code::STATE_TYPE, rule).note("written", &new.path));
             }
         }
-    }
-    let gradients = variables.pull_back(model, |trace| {
-        let term = trace.term(value);
-        if !term.dtype().is_float() || term.rank() != 0 {
-            let rule = "a gradient needs a function that returns a float scalar";
-            trace
-                .builder
-                .fail(Error::new(code::NOT_DIFFERENTIABLE, rule).note("result", term.ty()));
-        }
-        vec![(term, term.constant(1))]
-    });
-    (value, gradients)
+        (result, gradients)
+    })
 }
 
 /// The gradient of `function`, which returns a float scalar, at `at`.
@@ -74,88 +86,71 @@ pub fn grad<M: Values>(at: &M, function: impl FnOnce(&M) -> Value) -> M {
 /// The result of `function` at `at`, and its derivative in the direction `tangents`.
 #[track_caller]
 pub fn jvp<M: Values, O: Values>(at: &M, tangents: &M, function: impl FnOnce(&M) -> O) -> (O, O) {
-    let caller = Location::caller();
-    let (inner, variables) = Variables::of(caller, at);
-    let outputs = function(&inner);
-    same_structure(caller, "the tangents", at, tangents);
-    let derivatives = Trace::with_current(caller, |trace| {
-        let pairs = variables.parameters.iter().zip(terms(trace, tangents));
-        let seeds: Vec<_> =
-            pairs.filter_map(|(&x, tangent)| Some((trace.term(x?), tangent))).collect();
-        let derivatives = lawgrad_autodiff::jvp(&seeds, &terms(trace, &outputs));
-        derivatives.into_iter().map(|term| trace.value(term)).collect()
-    });
-    let derivatives = with_leaves(&outputs, derivatives);
-    (outputs, derivatives)
+    Trace::within(Location::caller(), |trace| {
+        let (inner, variables) = Variables::of(trace, at);
+        let outputs = function(&inner);
+        let tangents = trace.matched("the tangents", at, tangents);
+        let derivatives = trace.like(&outputs, variables.push(tangents, &trace.terms(&outputs)));
+        (outputs, derivatives)
+    })
 }
 
 /// The result of `function` at `at`, and the gradient of its inner product with `cotangents`.
 #[track_caller]
 pub fn vjp<M: Values, O: Values>(at: &M, cotangents: &O, function: impl FnOnce(&M) -> O) -> (O, M) {
-    let caller = Location::caller();
-    let (inner, variables) = Variables::of(caller, at);
-    let outputs = function(&inner);
-    same_structure(caller, "the cotangents", &outputs, cotangents);
-    let gradients = variables.pull_back(at, |trace| {
-        terms(trace, &outputs).into_iter().zip(terms(trace, cotangents)).collect()
-    });
-    (outputs, gradients)
+    Trace::within(Location::caller(), |trace| {
+        let (inner, variables) = Variables::of(trace, at);
+        let outputs = function(&inner);
+        let cotangents = trace.matched("the cotangents", &outputs, cotangents);
+        let ends: Vec<_> = trace.terms(&outputs).into_iter().zip(cotangents).collect();
+        (outputs, trace.like(at, variables.pull(&ends)))
+    })
 }
 
 /// What a derivative is taken in.
-struct Variables {
-    caller: Caller,
-    /// For each leaf that is a parameter, its alias.
-    parameters: Vec<Option<Value>>,
+pub(crate) struct Variables<'t> {
+    trace: &'t Trace,
+    /// Each leaf, and whether it is a parameter.
+    pub(crate) leaves: Vec<(Term<'t>, bool)>,
 }
 
-impl Variables {
+impl<'t> Variables<'t> {
     /// A copy of `tree` whose parameters are variables that nothing has used yet.
-    fn of<M: Values>(caller: Caller, tree: &M) -> (M, Self) {
-        let leaves = tree.leaves();
-        let alias =
-            |value| Trace::with_current(caller, |trace| trace.value(trace.term(value).alias()));
-        let parameters =
-            leaves.iter().map(|x| alias(*x.leaf).filter(|_| x.role == Role::Parameter));
-        let parameters: Vec<_> = parameters.collect();
-        let values = parameters.iter().zip(&leaves).map(|(alias, x)| alias.unwrap_or(*x.leaf));
-        (with_leaves(tree, Some(values.collect())), Self { caller, parameters })
+    pub(crate) fn of<M: Values>(trace: &'t Trace, tree: &M) -> (M, Self) {
+        let (mut values, mut leaves) = (Vec::new(), Vec::new());
+        for entry in tree.leaves() {
+            let (term, is_parameter) = (trace.term(*entry.leaf), entry.role == Role::Parameter);
+            let term = if is_parameter { term.alias() } else { term };
+            values.push(trace.named(term, trace.names(*entry.leaf)));
+            leaves.push((term, is_parameter));
+        }
+        (with_leaves(tree, values), Self { trace, leaves })
     }
 
-    /// The cotangents of `tree`, given each output with its cotangent.
-    fn pull_back<M: Values>(
-        &self,
-        tree: &M,
-        outputs: impl for<'t> FnOnce(&'t Trace) -> Vec<(Term<'t>, Term<'t>)>,
-    ) -> M {
-        let gradients = Trace::with_current(self.caller, |trace| {
-            let inputs: Vec<_> = self.parameters.iter().flatten().map(|&x| trace.term(x)).collect();
-            let mut found = lawgrad_autodiff::vjp(&inputs, &outputs(trace)).into_iter();
-            let leaves = self.parameters.iter().zip(terms(trace, tree));
-            let gradients = leaves
-                .map(|(x, leaf)| x.and_then(|_| found.next()).unwrap_or_else(|| leaf.zeros()));
-            gradients.map(|term| trace.value(term)).collect()
-        });
-        with_leaves(tree, gradients)
+    /// The tangents of `outputs`, given one for each leaf.
+    pub(crate) fn push(&self, tangents: Vec<Term<'t>>, outputs: &[Term<'t>]) -> Vec<Term<'t>> {
+        let pairs = self.leaves.iter().zip(tangents).filter(|pair| pair.0.1);
+        lawgrad_autodiff::jvp(&Vec::from_iter(pairs.map(|(x, tangent)| (x.0, tangent))), outputs)
     }
-}
 
-fn terms<'t>(trace: &'t Trace, tree: &impl Values) -> Vec<Term<'t>> {
-    let mut terms = Vec::new();
-    tree.for_each_leaf(&mut |&value| terms.push(trace.term(value)));
-    terms
-}
+    /// The cotangent of each leaf, given each output with its cotangent.
+    pub(crate) fn pull(&self, outputs: &[(Term<'t>, Term<'t>)]) -> Vec<Term<'t>> {
+        let inputs: Vec<_> = self.leaves.iter().filter(|x| x.1).map(|x| x.0).collect();
+        let mut found = lawgrad_autodiff::vjp(&inputs, outputs).into_iter();
+        let gradient = |&(leaf, is_parameter): &(Term<'t>, bool)| {
+            is_parameter.then(|| found.next()).flatten().unwrap_or_else(|| leaf.zeros())
+        };
+        self.leaves.iter().map(gradient).collect()
+    }
 
-/// A tree like `like` that has `leaves`, or stand-ins.
-fn with_leaves<T: Values>(like: &T, leaves: Option<Vec<Value>>) -> T {
-    let mut leaves = leaves.into_iter().flatten();
-    like.map_leaves(&mut |_| leaves.next().unwrap_or_default())
-}
-
-/// Whether `tree` has the structure of `expected`. If not, the trace fails.
-fn same_structure<T: Values>(caller: Caller, what: &str, expected: &T, tree: &T) -> bool {
-    let outcome = Structure::of(expected).check(what, tree);
-    outcome
-        .map_err(|error| Trace::with_current(caller, |trace| _ = trace.builder.fail(error)))
-        .is_ok()
+    fn gradients(&self, loss: Value) -> Vec<Term<'t>> {
+        let term = self.trace.term(loss);
+        if !term.dtype().is_float() || term.rank() != 0 {
+            let rule = "a gradient needs a function that returns a float scalar";
+            self.trace
+                .builder
+                .fail(Error::new(code::NOT_DIFFERENTIABLE, rule).note("result", term.ty()));
+        }
+        self.pull(&[(term, term.constant(1))])
+    }
 }

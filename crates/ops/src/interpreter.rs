@@ -82,7 +82,7 @@ impl Interpreter {
                     let operands: SmallVec<[_; 4]> = operands.collect();
                     let results =
                         primitive.at(|_| None).and_then(|op| evaluate_all(&op, &operands));
-                    results.map_err(|error| error.from_origin(&node.origin))?
+                    results.map_err(|error| error.blaming(&node.origin))?
                 }
                 Op::Input => return Err(lawgrad_ir::escaped()),
             };

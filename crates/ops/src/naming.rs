@@ -329,6 +329,12 @@ impl Trace {
     /// `value` as a term of type `ty`, as far as names and requirements can make it one: a state, a
     /// carry or a derivative may come with its axes in another order.
     pub(crate) fn conformed(&self, value: Value, ty: &Type) -> Term<'_> {
+        let term = self.ordered(value, ty);
+        term.conform(&ty.shape).unwrap_or(term)
+    }
+
+    /// The term of `value`, with its named axes where `ty` has them.
+    pub(crate) fn ordered(&self, value: Value, ty: &Type) -> Term<'_> {
         let (mut term, own) = (self.term(value), self.names(value));
         if !own.is_empty() && !ty.names.is_empty() && term.rank() == ty.shape.rank() {
             let (types, own) = ([ty.clone(), self.ty(value)], own.list(term.rank()));
@@ -339,6 +345,6 @@ impl Trace {
                 Err(error) => self.builder.fail(error),
             };
         }
-        term.conform(&ty.shape).unwrap_or(term)
+        term
     }
 }

@@ -114,11 +114,22 @@ impl Trace {
 
     /// Runs `body` on the current trace, if there is one, on behalf of `caller`.
     pub(crate) fn with_current<R>(caller: Caller, body: impl FnOnce(&Trace) -> R) -> Option<R> {
-        let trace = Self::current()?;
-        let before = trace.builder.locate(caller);
-        let result = body(&trace);
-        trace.builder.locate(before);
-        Some(result)
+        Some(Self::current()?.on_behalf_of(caller, body))
+    }
+
+    /// As [`with_current`](Self::with_current). Without a current trace, `body` gets one that no
+    /// value belongs to.
+    pub(crate) fn within<R>(caller: Caller, body: impl FnOnce(&Trace) -> R) -> R {
+        Self::current()
+            .unwrap_or_else(|| Rc::new(Self::new(caller, None)))
+            .on_behalf_of(caller, body)
+    }
+
+    fn on_behalf_of<R>(&self, caller: Caller, body: impl FnOnce(&Trace) -> R) -> R {
+        let before = self.builder.locate(caller);
+        let result = body(self);
+        self.builder.locate(before);
+        result
     }
 
     pub(crate) fn var(&self, value: Value) -> Option<Var> {

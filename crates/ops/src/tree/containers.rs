@@ -39,6 +39,21 @@ impl<T: Tree<Tensor>> Tree<Tensor> for &T {
     }
 }
 
+/// A slice is read as a `Vec` is.
+impl<L: Leaf, T: Tree<L>> Tree<L> for &[T] {
+    type With<U: Leaf> = Vec<T::With<U>>;
+
+    fn visit<'a>(&'a self, visitor: &mut dyn FnMut(Event<'a, L>)) {
+        self.iter().enumerate().for_each(|(index, tree)| child(Key::Index(index), tree, visitor));
+    }
+
+    fn visit_mut<'a>(&'a mut self, _: &mut dyn FnMut(&'a mut L)) {}
+
+    fn map_leaves<U: Leaf>(&self, convert: &mut dyn FnMut(&L) -> U) -> Self::With<U> {
+        self.iter().map(|tree| tree.map_leaves(convert)).collect()
+    }
+}
+
 impl<L: Leaf, T: Tree<L>> Tree<L> for Option<T> {
     type With<U: Leaf> = Option<T::With<U>>;
 
@@ -84,6 +99,7 @@ macro_rules! sequences {
 
 sequences! {
     [] Vec<T> => Vec<T::With<U>>, |all, each| all.iter().map(each).collect();
+    [] Box<[T]> => Box<[T::With<U>]>, |all, each| all.iter().map(each).collect();
     [const N: usize] [T; N] => [T::With<U>; N], |all, each| all.each_ref().map(each);
 }
 

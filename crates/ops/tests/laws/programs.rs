@@ -127,7 +127,7 @@ impl Trial {
     fn draw(source: &mut Source, style: Style) -> Check<Option<Self>> {
         let recipe = Recipe::draw(source, style);
         let traced = recipe.trace()?;
-        let (program, compiled) = (traced.program().clone(), traced.compile(Device::Cpu)?);
+        let (program, compiled) = (Program::clone(traced.program()), traced.compile(Device::Cpu)?);
         source.note("plan", format_args!("\n{compiled}"));
         let tried = [recipe.sizes, recipe.sizes.map(|size| size.max(4))];
         let mut admitted = tried.into_iter().filter(|&sizes| admits(&program, sizes));
