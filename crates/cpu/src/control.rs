@@ -238,9 +238,10 @@ impl Flow {
                 stacked.iter_mut().map(|x| &mut **x).collect();
             for step in 0..self.steps {
                 let position = if backwards { self.steps - 1 - step } else { step };
-                for index in carries..carries + sequences {
+                for (index, sequence) in table.iter_mut().enumerate().skip(carries).take(sequences)
+                {
                     let len = frame.arguments[index];
-                    table[index] = Memory::Shared(&operand(first + index)[position * len..][..len]);
+                    *sequence = Memory::Shared(&operand(first + index)[position * len..][..len]);
                 }
                 let outputs = rests.iter_mut().zip(&frame.results[carries..]);
                 for ((rest, &len), spare) in outputs.zip(&mut table[spares..]) {

@@ -22,6 +22,8 @@ impl Leaf for Scheme {
     }
 }
 
+type Specialized<I, O> = (Instance, Arc<Compiled<I, O>>);
+
 type Tracer<I, O> = dyn Fn(Vec<Type>) -> Result<Traced<I, O>> + Send + Sync;
 
 /// A function that has been checked for every dtype and rank that its signature admits, and for all
@@ -37,7 +39,7 @@ pub struct Generic<I, O> {
 pub struct GenericCompiled<I, O> {
     generic: Generic<I, O>,
     device: Device,
-    compiled: Mutex<Vec<(Instance, Arc<Compiled<I, O>>)>>,
+    compiled: Mutex<Vec<Specialized<I, O>>>,
 }
 
 /// Like [`trace`](crate::trace), on [`scheme`](crate::scheme)s. It calls `function` once for each
