@@ -2,7 +2,7 @@
 
 use lawgrad_ops::{Error, Result, Tensor, Tree, Value};
 
-use crate::{Generator, Linear, code};
+use crate::{Generator, Linear, code, rules::same_type};
 
 /// The weights of a recurrent cell with `GATES` gates: an [`LstmCell`] or a [`GruCell`].
 #[derive(Clone, Debug, PartialEq, Tree)]
@@ -82,8 +82,8 @@ impl LstmCell {
         projected: Value,
         (hidden, cell): (Value, Value),
     ) -> (Value, Value) {
-        if hidden.ty().shape != cell.ty().shape {
-            let error = Error::new(code::LAYER_INPUT, "an LSTM needs two states of one shape");
+        if !same_type(hidden, cell) {
+            let error = Error::new(code::LAYER_INPUT, "an LSTM needs two states of one type");
             Value::fail(error.note("hidden", hidden.ty()).note("cell", cell.ty()));
         }
         let [input, forget, candidate, output] = (projected + self.recur(hidden)).chunk(-1);

@@ -1,8 +1,11 @@
 //! The table of vectors.
 
-use lawgrad_ops::{DType, Result, Tensor, Tree, Value};
+use lawgrad_ops::{DType, Error, Result, Tensor, Tree, Value};
 
 use crate::{Generator, Linear};
+
+/// The code that `take` has for an index past the end.
+const OUT_OF_RANGE: u16 = 20;
 
 /// A vector for each whole number from 0, such as a token.
 #[derive(Clone, Debug, PartialEq, Tree)]
@@ -34,6 +37,10 @@ impl Embedding {
     /// outside `0..count` is an error.
     #[track_caller]
     pub fn forward(&self, ids: Value) -> Value {
+        if ids.dtype().is_signed() {
+            // `take` would count a negative id, such as a label that is to be ignored, from the end.
+            ids.ge(0).check_or(&Error::new(OUT_OF_RANGE, "an embedding needs ids of 0 or more"));
+        }
         let rows = self.weight.take(0, ids);
         let Some(padding) = self.padding else { return rows };
         ids.cast(DType::U64).eq(padding).unsqueeze(-1).where_cond(rows.stop_gradient(), rows)

@@ -28,7 +28,7 @@
 //! | `normalization` | [`LayerNorm`], [`RmsNorm`], [`GroupNorm`] and [`BatchNorm`] |
 //! | `dropout` | [`Dropout`], and the [`Mode`] that tells training from evaluation |
 //! | `attention` | [`MultiheadAttention`] |
-//! | `cell` | [`LstmCell`] and [`GruCell`] |
+//! | `cell`, `recurrent` | [`LstmCell`] and [`GruCell`]; [`Lstm`] and [`Gru`] |
 //! | `loss` | [`Losses`] |
 //! | `optimizer`, `rate` | [`Optimizer`] and [`sgd`]; [`Rate`] and [`Schedule`] |
 //! | `frozen`, `lora`, `paths` | [`Frozen`]; [`Lora`]; choosing weights for them |
@@ -52,6 +52,7 @@ mod normalization;
 mod optimizer;
 mod paths;
 mod rate;
+mod recurrent;
 mod rules;
 
 pub use attention::MultiheadAttention;
@@ -68,4 +69,5 @@ pub use loss::Losses;
 pub use normalization::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
 pub use optimizer::{Adam, AdamW, Method, Optimizer, Sgd, gradient_norm, sgd};
 pub use rate::{Rate, Schedule};
+pub use recurrent::{Gru, Lstm, Recurrent};
 pub use rules::code;

@@ -1,11 +1,15 @@
 //! Losses beyond [`Value::cross_entropy`].
 
-use lawgrad_ops::{Error, Value};
+use lawgrad_ops::{DType, Error, Value};
 
 use crate::{
     code,
-    rules::{beside, holds, same_size, widened, within},
+    rules::{beside, holds, same_size, same_type, widened, within},
 };
+
+/// The codes that the operations have for these faults.
+const LABEL_OUT_OF_RANGE: u16 = 108;
+const NOT_A_PROBABILITY: u16 = 132;
 
 /// Fails the trace because `other` does not fit the prediction as `rule` says.
 #[track_caller]
@@ -18,7 +22,7 @@ fn misfit(loss: &str, rule: &str, prediction: Value, other: Value) {
 /// compare every prediction with every target.
 #[track_caller]
 fn pair(loss: &str, prediction: Value, target: Value) -> (Value, Value) {
-    if prediction.ty() != target.ty() || !prediction.dtype().is_float() {
+    if !same_type(prediction, target) || !prediction.dtype().is_float() {
         misfit(loss, "floats, and a target of the same dtype and shape", prediction, target);
     }
     (widened(prediction), widened(target))
@@ -112,6 +116,9 @@ losses! {
     /// The cross-entropy of these probabilities against targets from 0 to 1. As in PyTorch, no
     /// logarithm is taken below -100.
     binary_cross_entropy, binary_cross_entropy_each(x, y) {
+        let rule = "binary_cross_entropy needs probabilities and targets from 0 to 1";
+        let outside = x.minimum(y).lt(0) | x.maximum(y).gt(1);
+        (!outside).check_or(&Error::new(NOT_A_PROBABILITY, rule));
         let certain = x.eq(1);
         let against = certain.where_cond(-100, (-certain.where_cond(0, x)).log1p());
         (y - 1) * against - y * log_or(x, -100.0).clamp_min(-100)
@@ -134,6 +141,8 @@ losses! {
         if labels.ty().shape.dims() != others {
             misfit("nll_loss", "labels of its shape without the classes", x, labels);
         }
+        let (wide, rule) = (labels.cast(DType::I64), "nll_loss needs labels among its classes");
+        (wide.ge(0) & wide.lt(x.size(axis))).check_or(&Error::new(LABEL_OUT_OF_RANGE, rule));
         -x.gather(axis, labels.unsqueeze(axis)).mean(..)
     }
 

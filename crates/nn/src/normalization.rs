@@ -199,7 +199,7 @@ impl BatchNorm<Tensor> {
 
 impl BatchNorm {
     /// The layer's output for `[batch, channels, ...]`. In training, a channel needs two values or
-    /// more.
+    /// more, which is a requirement of the program if its sizes are symbolic.
     #[track_caller]
     pub fn forward(&mut self, x: Value, mode: &Mode) -> Value {
         if !mode.is_training() || !self.admits(x) {
@@ -208,7 +208,12 @@ impl BatchNorm {
         let wide = widened(x);
         // Each plane is summed first, along memory.
         let planes = wide.unsqueeze(-1).flatten(2, -1);
-        let count = Value::full(wide.dtype(), (), planes.size(0) * planes.size(2));
+        let count = planes.size(0) * planes.size(2);
+        if count.known().is_some_and(|count| count < 2) {
+            let rule = "a batch norm needs two values or more of each channel to train";
+            return Value::fail(Error::new(code::BATCH_TOO_SMALL, rule).note("input", x.ty()));
+        }
+        count.require_ge(2);
         let mean = planes.sum(2).sum(0) / count;
         let squares = (planes - mean.unsqueeze(-1)).square().sum(2).sum(0);
         let moved =

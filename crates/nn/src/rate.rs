@@ -46,6 +46,8 @@ impl Rate for Value {
             let rule = format_args!("a learning rate needs to be a float scalar, but got {ty}");
             return Value::fail(Error::new(LEARNING_RATE, rule));
         }
+        let rule = "a learning rate needs to be finite and 0 or more";
+        (self.ge(0) & self.is_finite()).check_or(&Error::new(LEARNING_RATE, rule));
         self.cast(DType::F64)
     }
 }

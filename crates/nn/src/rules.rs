@@ -76,6 +76,13 @@ pub(crate) fn same_size((x, axis): (Value, isize), (y, other): (Value, isize)) -
     matches!((x.shape.size(axis), y.shape.size(other)), (Ok(x), Ok(y)) if x == y)
 }
 
+/// Whether two values have one dtype and shape, whatever their axes are called.
+#[track_caller]
+pub(crate) fn same_type(x: Value, y: Value) -> bool {
+    let (x, y) = (x.ty(), y.ty());
+    x.dtype == y.dtype && x.shape == y.shape
+}
+
 /// `weight` in the dtype of `x`, if both are floats: a layer computes in its input's precision.
 #[track_caller]
 pub(crate) fn beside(weight: Value, x: Value) -> Value {

@@ -7,7 +7,7 @@ use crate::{compare, part};
 const TOLERANCE: f64 = 1e-5;
 
 /// Loads PyTorch's weights into `fresh`, and compares `forward` with PyTorch's on inputs of `types`.
-/// Eager and compiled code must give the same bits.
+/// Eager and compiled code must give the same bits, and the first input's axes may have names.
 fn check<M, V>(
     case: &str,
     fresh: M,
@@ -19,6 +19,13 @@ where
     M::With<lawgrad::Type>: Tree<lawgrad::Type, With<Tensor> = M, With<Value> = V>,
     V: Values<With<Tensor> = M> + Send + Sync + 'static,
 {
+    let names = (0..).map(|axis| format!("axis{axis}: "));
+    let pieces = types[0].split_inclusive(['[', ',']).map(str::trim);
+    let named =
+        String::from_iter(pieces.zip(names).map(|(piece, name)| match piece.ends_with(']') {
+            true => piece.to_owned(),
+            false => format!("{piece}{name}"),
+        }));
     let types = types.iter().map(|text| ty(text)).collect::<Result<Vec<_>>>()?;
     let given = (part(case, "before")?.load(&fresh)?, part(case, "inputs")?.load(&types)?);
     let run = |mut given: (V, Vec<Value>)| {
@@ -31,6 +38,7 @@ where
         });
         (outputs, given.0, slopes)
     };
+    trace((fresh.types(), [&[ty(&named)?], &types[1..]].concat()), run)?;
     let found = trace((fresh.types(), types), run)?.compile(Device::Cpu)?.run(&given)?;
     let eagerly = eager(&given, run)?;
     for (compiled, eagerly) in found.leaves().iter().zip(eagerly.leaves()) {
@@ -113,6 +121,26 @@ fn recurrent_cells_are_those_of_pytorch() -> Result<()> {
         <[_; 2]>::from(cell.forward(x[0], (x[1], x[2]))).into()
     })?;
     check("gru_cell", GruCell::new(3, 2, g)?, &types[..2], |cell, x| vec![cell.forward(x[0], x[1])])
+}
+
+#[test]
+fn recurrent_networks_are_those_of_pytorch() -> Result<()> {
+    let g = &mut Generator::new(0);
+    let types = ["f32[b, n, 3]", "i64[b]", "f32[4, b, 2]", "f32[4, b, 2]"];
+    check("lstm", Lstm::new(3, 2, 1, g)?, &types[..1], |lstm, x| {
+        let (outputs, (hidden, cell)) = lstm.forward(x[0]);
+        vec![outputs, hidden, cell]
+    })?;
+    check("gru", Gru::new(3, 2, 2, g)?.without_bias(), &types[..1], |gru, x| {
+        <[_; 2]>::from(gru.forward(x[0])).into()
+    })?;
+    check("lstm_packed", Lstm::bidirectional(3, 2, 2, g)?, &types, |lstm, x| {
+        let (outputs, (hidden, cell)) = lstm.forward_from(x[0], Some((x[2], x[3])), Some(x[1]));
+        vec![outputs, hidden, cell]
+    })?;
+    check("gru_packed", Gru::bidirectional(3, 2, 2, g)?, &types[..3], |gru, x| {
+        <[_; 2]>::from(gru.forward_from(x[0], Some(x[2]), Some(x[1]))).into()
+    })
 }
 
 #[test]

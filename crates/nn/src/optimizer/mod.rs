@@ -16,7 +16,7 @@ pub use self::method::{Adam, AdamW, Method, Sgd};
 use crate::{
     Rate, code,
     paths::{Choice, choose},
-    rules::{holds, refusal, widened, within},
+    rules::{holds, refusal, same_type, widened, within},
 };
 
 /// A float parameter of a traced model, with its gradient in f32 or f64.
@@ -34,7 +34,7 @@ fn parameters<'a, M: Tree<Value>>(model: &'a mut M, gradients: &M) -> Vec<Parame
         let mut parameters = Vec::new();
         for (weight, Entry { path, role, leaf }) in weights.into_iter().zip(gradients) {
             if role == Role::Parameter && weight.dtype().is_float() {
-                if weight.ty() != leaf.ty() {
+                if !same_type(*weight, *leaf) {
                     let rule = format_args!("the gradient of {path} must have its weight's type");
                     let error = Error::new(TREE_MISMATCH, rule).note("expected", weight.ty());
                     Value::fail(error.note("got", leaf.ty()));

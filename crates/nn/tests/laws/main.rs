@@ -7,11 +7,13 @@ mod dropout;
 mod generator;
 mod linear;
 mod optimizer;
+mod recurrent;
 mod refusals;
 
 lawgrad_laws::main!(
     linear::laws(),
     dropout::laws(),
+    recurrent::laws(),
     optimizer::laws(),
     adapting::laws(),
     batches::laws(),

@@ -46,6 +46,14 @@ pub(crate) fn laws() -> Vec<Law> {
             half_weights_train,
         ),
         Law::exhaustive(
+            "rate_checked_in_run",
+            "A rate that is an input and is negative or not finite fails that run with error 110, and \
+             leaves the weights and the optimiser.",
+            "each kind of bad rate",
+            rates,
+            rate_checked_in_run,
+        ),
+        Law::exhaustive(
             "sgd_refusals",
             "A rate that is negative or not finite is error 110, and gradients of another structure \
              are error 121, at the caller's line.",
@@ -107,5 +115,22 @@ fn half_weights_train(dtype: DType) -> Check {
     let losses = (0..100).map(|_| Ok(step.run(&mut state, &x)?.item::<f32>()?));
     let losses = losses.collect::<Check<Vec<_>>>()?;
     ensure!(losses[99] < 1e-3 * losses[0], "{losses:?}");
+    Ok(())
+}
+
+fn rate_checked_in_run(rate: f64) -> Check {
+    let start = || -> Check<_> {
+        let model = Tensor::from_array([1f32, 2.0])?;
+        Ok((Optimizer::new(&model, AdamW::default())?, model))
+    };
+    let mut state = start()?;
+    let step = trace_mut(state.types(), ty("f64[]")?, |(optimizer, model), rate| {
+        optimizer.step(model, model.square(), rate);
+    })?
+    .compile(Device::Cpu)?;
+    let refused = step.run(&mut state, &Tensor::from_array(rate)?);
+    ensure_eq!((refused.err().map(|error| error.code()), &state), (Some(110), &start()?));
+    step.run(&mut state, &Tensor::from_array(0.1)?)?;
+    ensure!(state.1 != start()?.1);
     Ok(())
 }
