@@ -52,6 +52,13 @@ pub(crate) fn partial<'b>(
         (SiluSlope | GeluSlope | GeluTanhSlope, _) => {
             t * curvature(op, own.widen()).cast(y.dtype())
         }
+        (HardSigmoid, _) => t * own.map(HardSigmoidSlope, []),
+        (HardSwish, _) => t * own.map(HardSwishSlope, []),
+        (HardSwishSlope, _) => t * (own.map(HardSigmoidSlope, []) * 2),
+        (LeakyRelu, 0) => own.gt(0).select(t, t * other),
+        (LeakyRelu, _) => other.gt(0).select(t.constant(0), t * other),
+        (NanToNum, 0) => own.eq(y).select(t, 0),
+        (NanToNum, _) => other.is_nan().select(t, 0),
         (Mul, _) => t * other,
         (Div, 0) => t / other,
         (Div, _) => t * -(y / own),
@@ -83,6 +90,7 @@ pub(crate) fn partial<'b>(
         (Select, _) => x[0].select(t.constant(0), t),
         (Cast(dtype), _) => t.cast(dtype),
         (Sign | Floor | Ceil | Round | Trunc | FloorDiv | Copysign | Bitcast(_), _)
+        | (HardSigmoidSlope, _)
         | (Eq | Ne | Lt | Le | Not | BitAnd | BitOr | BitXor | Shl | Shr | Philox, _) => {
             return None;
         }

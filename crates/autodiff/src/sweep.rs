@@ -3,9 +3,9 @@
 //! `None` is a tangent that is known to be zero. It is never multiplied, so a path that does not
 //! exist cannot turn an infinity into NaN.
 
-use std::{collections::HashMap, iter::successors};
+use std::collections::HashMap;
 
-use lawgrad_ir::{Builder, Error, Node, Primitive, Reduce, Result, Term, Var, code};
+use lawgrad_ir::{Builder, Error, Node, Result, Term, Var, code};
 use smallvec::SmallVec;
 
 use crate::{tangent, transpose};
@@ -27,7 +27,7 @@ pub(crate) enum Mode {
 /// The tangent of each of `outputs`, given pairs of an input and its tangent.
 ///
 /// An input may be any term, and then counts as independent of the others. Only floats have
-/// derivatives; the rest get zeros, and a zero is always `+0.0`. Errors are kept by the builder.
+/// derivatives; the rest get `+0.0`. Errors are kept by the builder.
 pub fn jvp<'b>(inputs: &[(Term<'b>, Term<'b>)], outputs: &[Term<'b>]) -> Vec<Term<'b>> {
     let tangents =
         if check(inputs) { forward(Mode::Run, inputs, outputs) } else { vec![None; outputs.len()] };
@@ -73,29 +73,7 @@ fn or_fail<'b>(builder: &Builder, derivatives: Result<Derivatives<'b>>) -> Deriv
 
 fn or_zeros<'b>(derivatives: Vec<Option<Term<'b>>>, values: &[Term<'b>]) -> Vec<Term<'b>> {
     let pairs = derivatives.into_iter().zip(values);
-    pairs.map(|(derivative, value)| derivative.map_or_else(|| value.zeros(), unsigned)).collect()
-}
-
-/// `derivative` with `+0.0` for `-0.0`.
-///
-/// A sum does that even to one term, and where a symbolic size is 1, a program sums over an axis that
-/// an eager call never broadcast. No rule divides by a derivative, so no other bit can differ.
-fn unsigned(derivative: Term<'_>) -> Term<'_> {
-    use Primitive::{Broadcast, Matmul, Permute, Reshape};
-    let graph = derivative.builder().graph();
-    let maker = |var: Var| graph.node_of(var);
-    let mut makers =
-        successors(derivative.var().map(maker), |node| Some(maker(*node.args.first()?)));
-    let origin = makers
-        .find(|node| !matches!(node.primitive(), Some(Reshape(_) | Permute(_) | Broadcast(_))));
-    let is_sum = matches!(
-        origin.and_then(Node::primitive),
-        Some(Matmul | Primitive::Reduce(Reduce::Sum, _))
-    );
-    drop(graph);
-    // A half type rounds its sum, and may round it to `-0.0`.
-    let is_wide = derivative.dtype().accumulator() == derivative.dtype();
-    if is_sum && is_wide { derivative } else { derivative + 0 }
+    pairs.map(|(derivative, value)| derivative.unwrap_or_else(|| value.zeros())).collect()
 }
 
 /// Something known of some of the variables from one node on, so that work on a late part of a large

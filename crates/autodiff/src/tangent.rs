@@ -62,7 +62,7 @@ fn single<'b>(
         | Primitive::Spread(..)
         | Primitive::Concat(_)
         | Primitive::Scan(Scan::Sum, ..)
-        | Primitive::Reduce(Reduce::Sum, _) => {
+        | Primitive::Reduce(Reduce::Sum | Reduce::Unbroadcast, _) => {
             again(&(0..x.len()).map(or_zeros).collect::<Each<_>>())
         }
         Primitive::Reduce(Reduce::Max | Reduce::Min, axes) => {

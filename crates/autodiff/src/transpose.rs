@@ -58,7 +58,7 @@ fn part<'b>(
         (&Primitive::Concat(axis), _) => {
             c.window(axis, Window { start, len: shape.dims()[axis].clone(), step: 1 })
         }
-        (Primitive::Reduce(Reduce::Sum, _), _) => c.broadcast(shape),
+        (Primitive::Reduce(Reduce::Sum | Reduce::Unbroadcast, _), _) => c.broadcast(shape),
         (&Primitive::Gather(axis), 0) => x[0].zeros().scatter_add(axis, x[1], c),
         (&Primitive::Scan(Scan::Sum, axis, backwards), _) => {
             c.apply(Primitive::Scan(Scan::Sum, axis, !backwards), [])
@@ -72,15 +72,40 @@ fn part<'b>(
             c.scatter(Combine::Set, axis, x[1], x[2].zeros())
         }
         (&Primitive::Scatter(Combine::Set, axis), 2) => {
-            // Only the last update of an element reaches the result.
-            let own = c.builder().iota_along(&shape, axis).broadcast(shape);
-            let last = own.constant(0).broadcast(c.shape()).scatter(Combine::Set, axis, x[1], own);
-            last.gather(axis, x[1]).eq(own).select(c.gather(axis, x[1]), 0)
+            is_last(axis, x[1], &c.shape())?.select(c.gather(axis, x[1]), 0)
         }
         (Primitive::Matmul, _) if c.rank() == 0 => c * x[1 - index],
         (Primitive::Matmul, _) => matmul(x[0], x[1], index, c)?.reshape(shape),
         _ => return Err(nonlinear(primitive.name())),
     })
+}
+
+/// Where `indices` name an element of a `base` for the last time, so that their update reaches the result.
+fn is_last<'b>(axis: usize, indices: Term<'b>, base: &Shape<Expr>) -> Result<Term<'b>> {
+    let (builder, size) = (indices.builder(), &base.dims()[axis]);
+    // Indices that are repeated along the other axes have one answer for all their copies.
+    let source = indices.var().and_then(|var| {
+        let graph = builder.graph();
+        let node = graph.node_of(var);
+        matches!(node.primitive(), Some(Primitive::Broadcast(_))).then(|| node.args[0])
+    });
+    let source = source.map(|var| builder.term(var)).filter(|source| {
+        !base.is_empty()
+            && source.rank() == indices.rank()
+            && source.shape().dims()[axis] == indices.shape().dims()[axis]
+    });
+    let own = builder.iota_along(&indices.shape(), axis);
+    // The scatter checks them only if they have a copy, so here a spare element takes those outside.
+    let positions = source.map_or(indices, |source| {
+        let (given, size) = (source.cast(own.dtype()), builder.size(size.clone(), own.dtype()));
+        given.lt(0).select(given + size, given).maximum(0).minimum(size)
+    });
+    let mut sizes = positions.shape().dims().to_vec();
+    sizes[axis] = size.try_add(&usize::from(source.is_some()).into())?;
+    let own = own.broadcast(positions.shape());
+    let last =
+        own.constant(0).broadcast(Shape::new(&sizes)?).scatter(Combine::Set, axis, positions, own);
+    Ok(last.gather(axis, positions).eq(own))
 }
 
 /// The cotangent of operand `index` of `left @ right`, with a vector as a matrix.

@@ -9,12 +9,17 @@ use lawgrad_ir::{Elementwise, Primitive, Program, Var};
 use lawgrad_shape::{Expr, Shape};
 use lawgrad_storage::DType;
 
-use crate::{MAX_LOOP_INPUTS, MAX_LOOP_OUTPUTS, views::Views};
+use crate::{
+    MAX_LOOP_INPUTS, MAX_LOOP_OUTPUTS,
+    assembly::{Finder, Pieces},
+    views::{Views, results},
+};
 
 /// The most nodes in a group, which bounds a loop's temporaries.
 const MAX_MEMBERS: usize = 32;
 
 /// Nodes that run as one step.
+#[derive(Default)]
 pub(crate) struct Group {
     /// Node indices, last first.
     pub(crate) members: Vec<usize>,
@@ -26,6 +31,8 @@ pub(crate) struct Group {
     multiplies: bool,
     /// The member that some data makes fail. There is at most one, so that its line gets the blame.
     pub(crate) fallible: Option<usize>,
+    /// What it puts together, in place of the nodes between those and its one member.
+    pub(crate) pieces: Option<Pieces>,
     /// What its loop reads and no member computes.
     inputs: Vec<Var>,
 }
@@ -56,16 +63,24 @@ impl Uses {
 pub(crate) fn group(program: &Program, views: &Views) -> Vec<Group> {
     let graph = program.graph();
     let mut uses = vec![Uses::default(); graph.var_count()];
-    program.results().iter().for_each(|&var| uses[views.root(var).index()].elsewhere = true);
+    results(program).for_each(|var| uses[views.root(var).index()].elsewhere = true);
     let is_literal =
         |var| matches!(graph.node_of(views.root(var)).primitive(), Some(Primitive::Literal(_)));
-    let mut groups: Vec<Group> = Vec::new();
+    let (mut groups, mut finder) = (Vec::<Group>::new(), Finder::new(program));
     for (index, node) in graph.nodes().iter().enumerate().rev() {
         let Some(primitive) = node.primitive() else { continue };
         let (result, multiplies) = (node.result(), *primitive == Primitive::Matmul);
         let used =
             node.results().map(|var| uses[var.index()]).any(|u| u.elsewhere || u.first.is_some());
         if !(used || primitive.has_effect()) || is_literal(result) {
+            continue;
+        }
+        if let Some(found) = finder.find(node) {
+            for &(var, _) in &found.pieces {
+                uses[views.root(var).index()].add(groups.len(), false);
+            }
+            let (members, outputs, pieces) = (vec![index], vec![result], Some(found));
+            groups.push(Group { members, outputs, pieces, ..Group::default() });
             continue;
         }
         let fusible = multiplies || matches!(primitive, Primitive::Elementwise(_));
@@ -92,8 +107,7 @@ pub(crate) fn group(program: &Program, views: &Views) -> Vec<Group> {
                 _ => fusible.then_some(result),
             };
             let domain = domain.map(|var| graph.ty(var).shape.clone());
-            let (members, outputs, inputs, fallible) = Default::default();
-            groups.push(Group { members, outputs, domain, reduces, multiplies, fallible, inputs });
+            groups.push(Group { domain, reduces, multiplies, ..Group::default() });
             groups.len() - 1
         });
         let group = &mut groups[number];

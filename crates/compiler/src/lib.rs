@@ -20,8 +20,10 @@
 //! | --- | --- |
 //! | `simplify` | Named [`Rewrite`]s, from program to program |
 //! | `regions` | Those of branches and loops |
+//! | `sinking` | Those that move a view from the operands to the result |
 //! | `arguments` | [`permute_arguments`] |
 //! | `views` | Each value as a layout over the buffer of some other |
+//! | `assembly` | Results that are only pieces put together |
 //! | `fusion` | Which nodes share a loop |
 //! | `lowering` | Those groups as [`Step`]s |
 //! | `schedule` | The order of the steps, and which write state in place |
@@ -31,6 +33,7 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod assembly;
 mod fusion;
 mod lowering;
 mod memory;
@@ -38,21 +41,39 @@ mod plan;
 mod regions;
 mod schedule;
 mod simplify;
+mod sinking;
 mod views;
 
 pub use arguments::permute_arguments;
-use lawgrad_ir::{Program, Result};
+use lawgrad_ir::{Program, Result, Type};
+use lawgrad_shape::{Layout, Shape};
 pub use plan::{
-    Buffer, BufferId, Cell, Home, Loop, MAX_LOOP_INPUTS, MAX_LOOP_OUTPUTS, Plan, Step, View, Work,
+    Assembly, Buffer, BufferId, Cell, Home, Loop, MAX_LOOP_INPUTS, MAX_LOOP_OUTPUTS, Plan, Step,
+    View, Work,
 };
 pub use simplify::{Evaluator, Rewrite, simplify};
 
 /// The plan for `program`. `evaluate` folds constants.
 pub fn compile(program: &Program, evaluate: &Evaluator<'_>) -> Result<Plan> {
+    compile_for(program, &[], evaluate)
+}
+
+/// The plan for `program`, whose first inputs have fixed sizes and lie as `layouts` say. The plan takes
+/// each of those as a vector: its memory from offset 0 to its last cell.
+pub fn compile_for(
+    program: &Program,
+    layouts: &[Layout],
+    evaluate: &Evaluator<'_>,
+) -> Result<Plan> {
     let program = simplify(program, &Rewrite::ALL, evaluate)?;
-    let views = views::Views::of(&program)?;
+    let views = views::Views::of(&program, layouts)?;
     let groups = fusion::group(&program, &views);
     let mut plan = lowering::lower(&program, &views, &groups)?;
+    let buffers = &mut plan.buffers[plan.signature.state.len()..];
+    for ((port, buffer), layout) in plan.signature.inputs.iter_mut().zip(buffers).zip(layouts) {
+        port.ty = Type::new(port.ty.dtype, Shape::new(&[layout.span().end.into()])?);
+        buffer.ty = port.ty.clone();
+    }
     schedule::schedule(&mut plan);
     memory::assign_slots(&mut plan);
     Ok(plan)

@@ -5,9 +5,10 @@ use lawgrad_shape::{Expr, Layout, Shape};
 use lawgrad_tensor_core::HostTensor;
 
 use crate::{
-    Buffer, BufferId, Cell, Home, Loop, Plan, Step, View, Work,
+    Assembly, Buffer, BufferId, Cell, Home, Loop, Plan, Step, View, Work,
+    assembly::Pieces,
     fusion::{Group, factor},
-    views::Views,
+    views::{Views, results},
 };
 
 /// The plan of `groups`, in their order. Every buffer that a step writes is [`Home::Fresh`].
@@ -24,7 +25,7 @@ pub(crate) fn lower(program: &Program, views: &Views, groups: &[Group]) -> Resul
         let last = &program.graph().nodes()[group.members[0]];
         lowering.step(group, last).map_err(|error| error.blaming(&last.origin))?;
     }
-    let results = program.results().iter().map(|&var| lowering.view(var)).collect::<Result<_>>()?;
+    let results = results(program).map(|var| lowering.view(var)).collect::<Result<_>>()?;
     Ok(Plan { results, ..lowering.plan })
 }
 
@@ -65,10 +66,15 @@ impl Lowering<'_> {
     fn step(&mut self, group: &Group, last: &Node) -> Result<()> {
         let graph = self.program.graph();
         let members = group.members.iter().rev().map(|&index| &graph.nodes()[index]);
-        let work = match (&group.domain, last.primitive()) {
+        let work = match (&group.domain, &group.pieces) {
             (Some(domain), _) => self.fused(group, domain, members)?,
-            (None, primitive) => {
-                let primitive = primitive.expect("a group holds only primitives").clone();
+            (_, Some(Pieces { adds, pieces })) => Work::Assemble(Assembly {
+                adds: *adds,
+                pieces: pieces.iter().map(|piece| self.view(piece.0)).collect::<Result<_>>()?,
+                places: pieces.iter().map(|piece| piece.1.clone()).collect(),
+            }),
+            (None, None) => {
+                let primitive = last.primitive().expect("a group holds only primitives").clone();
                 let dense = primitive.is_dense();
                 let operands = last.args.iter().map(|&var| self.operand(var, dense, last));
                 Work::Call(primitive, operands.collect::<Result<_>>()?)

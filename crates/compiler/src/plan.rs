@@ -3,7 +3,7 @@
 use std::fmt;
 
 use lawgrad_ir::{Elementwise, Origin, Primitive, Reduce, Signature, Type};
-use lawgrad_shape::{AxisSet, Expr, Layout, Shape};
+use lawgrad_shape::{AxisSet, Dims, Expr, Layout, Shape, Window};
 use lawgrad_storage::{DType, Scalar};
 use lawgrad_tensor_core::HostTensor;
 use smallvec::SmallVec;
@@ -77,6 +77,18 @@ pub struct Loop {
     pub outputs: SmallVec<[usize; MAX_LOOP_OUTPUTS]>,
 }
 
+/// A result that is made of pieces, each in a window of it.
+#[derive(Clone, Debug)]
+pub struct Assembly {
+    /// Whether the pieces are added in turn to `+0.0`. If not, they are copied over zeros, and do not
+    /// overlap.
+    pub adds: bool,
+    /// The pieces.
+    pub pieces: Vec<View>,
+    /// For each piece, its positions along each axis of the result.
+    pub places: Vec<Dims<Window<Expr>>>,
+}
+
 /// What one kernel does.
 #[derive(Clone, Debug)]
 pub enum Work {
@@ -87,6 +99,8 @@ pub enum Work {
     Matmul(Box<[View; 2]>, Loop),
     /// Reduces axes of a loop's only output.
     Reduce(Reduce, AxisSet, Loop),
+    /// Puts several concatenations and spreads together, or sums spreads.
+    Assemble(Assembly),
     /// Runs one primitive. The operands of one that [is dense](Primitive::is_dense) are contiguous.
     Call(Primitive, Vec<View>),
 }
@@ -96,7 +110,7 @@ impl Work {
     pub fn body(&self) -> Option<&Loop> {
         match self {
             Self::Map(body) | Self::Matmul(_, body) | Self::Reduce(_, _, body) => Some(body),
-            Self::Call(..) => None,
+            Self::Assemble(_) | Self::Call(..) => None,
         }
     }
 
@@ -109,6 +123,7 @@ impl Work {
     pub fn operands(&self) -> &[View] {
         match self {
             Self::Matmul(operands, _) => &operands[..],
+            Self::Assemble(assembly) => &assembly.pieces,
             Self::Call(_, operands) => operands,
             Self::Map(_) | Self::Reduce(..) => &[],
         }
@@ -144,7 +159,7 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// The number of slots.
     pub slots: usize,
-    /// The new state and then the outputs.
+    /// The new state and then the outputs. An output's bytes are read as the signature's dtype.
     pub results: Vec<View>,
 }
 
@@ -170,6 +185,7 @@ impl fmt::Display for Plan {
             match *work {
                 Work::Reduce(op, axis, _) => names.push(Primitive::<Expr>::Reduce(op, axis).name()),
                 Work::Call(ref primitive, _) => names.push(primitive.name()),
+                Work::Assemble(_) => names.push("assemble"),
                 _ if names.is_empty() => names.push("copy"),
                 _ => {}
             }

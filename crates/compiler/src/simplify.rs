@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use lawgrad_ir::{Builder, Control, ControlKind, Op, Primitive, Program, Result, Term, Terms, Var};
-use lawgrad_shape::{AxisSet, Expr, Permutation, Shape, Window};
+use lawgrad_shape::{Expr, Permutation, Window};
 use lawgrad_tensor_core::HostTensor;
 use smallvec::{SmallVec, smallvec};
 
@@ -21,10 +21,13 @@ pub enum Rewrite {
     MergeViews,
     /// `(a @ b)ᵀ` becomes `bᵀ @ aᵀ`, so that what uses it can be the product's epilogue.
     TransposeProducts,
-    /// An elementwise operation or a reduction of permuted operands becomes a permuted result, so
-    /// that it runs in the order of their memory.
+    /// An operation on permuted operands becomes a permuted result, so that it runs in the order of
+    /// their memory. It may be elementwise, or work along an axis.
     SinkPermutations,
-    /// An elementwise operation on literals becomes a literal, unless it fails.
+    /// An elementwise operation of broadcast operands is computed first, and then broadcast.
+    SinkBroadcasts,
+    /// An elementwise operation on literals becomes a literal, unless it fails, and a choice by a
+    /// literal becomes what is chosen.
     FoldConstants,
     /// A primitive of the same operands is computed once.
     ShareRepeats,
@@ -36,10 +39,11 @@ pub enum Rewrite {
 
 impl Rewrite {
     /// Every rewrite.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::DropIdentities,
         Self::MergeViews,
         Self::TransposeProducts,
+        Self::SinkBroadcasts,
         Self::SinkPermutations,
         Self::FoldConstants,
         Self::ShareRepeats,
@@ -89,7 +93,7 @@ pub fn simplify(
 /// A primitive with its operands.
 type Call = (Primitive, SmallVec<[Option<Var>; 4]>);
 
-struct Pass<'b, 'a> {
+pub(crate) struct Pass<'b, 'a> {
     builder: &'b Builder,
     rewrites: &'a [Rewrite],
     evaluate: &'a Evaluator<'a>,
@@ -119,7 +123,7 @@ impl<'b> Pass<'b, '_> {
     }
 
     /// The primitive that made `term`, and its operands.
-    fn maker(&self, term: Term<'b>) -> Option<(Primitive, Terms<'b>)> {
+    pub(crate) fn maker(&self, term: Term<'b>) -> Option<(Primitive, Terms<'b>)> {
         let graph = self.builder.graph();
         let node = graph.node_of(term.var()?);
         Some((
@@ -129,7 +133,12 @@ impl<'b> Pass<'b, '_> {
     }
 
     /// Records `primitive` of `x`, rewritten. With `sole_use`, nothing else uses the first operand.
-    fn emit(&mut self, primitive: Primitive, x: &[Term<'b>], sole_use: bool) -> Terms<'b> {
+    pub(crate) fn emit(
+        &mut self,
+        primitive: Primitive,
+        x: &[Term<'b>],
+        sole_use: bool,
+    ) -> Terms<'b> {
         for &rewrite in self.rewrites {
             if let Some(term) = self.rewrite(rewrite, &primitive, x, sole_use) {
                 return smallvec![term];
@@ -139,7 +148,7 @@ impl<'b> Pass<'b, '_> {
     }
 
     /// Records `primitive` of `x` as it is, unless that was done before.
-    fn record(&mut self, primitive: Primitive, x: &[Term<'b>]) -> Terms<'b> {
+    pub(crate) fn record(&mut self, primitive: Primitive, x: &[Term<'b>]) -> Terms<'b> {
         if !self.rewrites.contains(&Rewrite::ShareRepeats) || primitive.has_effect() {
             return self.builder.apply(primitive, x);
         }
@@ -155,13 +164,20 @@ impl<'b> Pass<'b, '_> {
         sole_use: bool,
     ) -> Option<Term<'b>> {
         use Primitive::{
-            Broadcast, Elementwise, Literal, Matmul, Permute, Reduce, Reshape, StopGradient,
+            Broadcast, Elementwise, Literal, Matmul, Permute, Reshape, Slice, Spread, StopGradient,
         };
+        use lawgrad_ir::Elementwise::Select;
         match (rewrite, primitive) {
             (Rewrite::DropIdentities, StopGradient) => Some(x[0]),
             (Rewrite::DropIdentities, Permute(order)) => order.is_identity().then_some(x[0]),
             (Rewrite::DropIdentities, Reshape(shape) | Broadcast(shape)) => {
                 (x[0].shape() == *shape).then_some(x[0])
+            }
+            (Rewrite::DropIdentities, Slice(axis, window)) => {
+                is_all(window, &x[0].shape().dims()[*axis]).then_some(x[0])
+            }
+            (Rewrite::DropIdentities, Spread(_, window, size)) => {
+                is_all(window, size).then_some(x[0])
             }
             (Rewrite::MergeViews, Reshape(_) | Broadcast(_) | Permute(_)) => {
                 let (inner, source) = self.maker(x[0])?;
@@ -188,7 +204,14 @@ impl<'b> Pass<'b, '_> {
                     [0, 1].map(|i| self.emit(Permute(swaps[i]), &[factors[1 - i]], false)[0]);
                 Some(self.emit(Matmul, &swapped, false)[0])
             }
-            (Rewrite::SinkPermutations, Elementwise(_) | Reduce(..)) => self.sink(primitive, x),
+            (Rewrite::SinkPermutations, _) => self.sink_permutation(primitive, x),
+            (Rewrite::SinkBroadcasts, &Elementwise(op)) => self.sink_broadcasts(op, x),
+            (Rewrite::FoldConstants, Elementwise(Select)) if x[0].rank() == 0 => {
+                let (Literal(flag), _) = self.maker(x[0])? else { return None };
+                let shape = x[1].shape().broadcast(&x[2].shape()).ok()?;
+                let chosen = if flag.get()? { x[1] } else { x[2] };
+                Some(self.emit(Broadcast(shape), &[chosen], false)[0])
+            }
             (Rewrite::FoldConstants, &Elementwise(op)) => {
                 let literal = |&term: &Term<'b>| match self.maker(term)? {
                     (Literal(value), _) => HostTensor::filled([], value).ok(),
@@ -201,40 +224,9 @@ impl<'b> Pass<'b, '_> {
             _ => None,
         }
     }
+}
 
-    /// `primitive` of `x` as a permuted result, if its largest operands are all permuted alike.
-    fn sink(&mut self, primitive: &Primitive, x: &[Term<'b>]) -> Option<Term<'b>> {
-        let permuted = |term| match self.maker(term)? {
-            (Primitive::Permute(order), source) => Some((order, source[0])),
-            _ => None,
-        };
-        let (order, first) = x.iter().find_map(|&term| Some((permuted(term)?.0, term)))?;
-        let is_row = |term: Term<'b>| {
-            let moving = |term: Term<'b>| term.rank() - term.shape().unit_axes().len();
-            term.rank() <= order.rank() && moving(term) < moving(first)
-        };
-        let alike = |term| permuted(term).is_some_and(|(own, _)| own == order);
-        if !x.iter().all(|&term| alike(term) || is_row(term)) {
-            return None;
-        }
-        let mut sources = Terms::new();
-        for &term in x {
-            let mut sizes = vec![Expr::ONE; order.rank() - term.rank()];
-            sizes.extend_from_slice(term.shape().dims());
-            let views =
-                [Primitive::Reshape(Shape::new(&sizes).ok()?), Primitive::Permute(order.inverse())];
-            let views = views.into_iter().filter(|_| term.rank() > 0);
-            sources.push(views.fold(term, |term, view| self.emit(view, &[term], false)[0]));
-        }
-        let inner = match *primitive {
-            Primitive::Reduce(op, axes) => {
-                let places = order.inverse();
-                let is_reduced = |axis| places.iter().nth(axis).is_some_and(|at| axes.contains(at));
-                Primitive::Reduce(op, AxisSet::from_fn(order.rank(), is_reduced))
-            }
-            _ => primitive.clone(),
-        };
-        let result = self.record(inner, &sources);
-        Some(self.emit(Primitive::Permute(order), &result, false)[0])
-    }
+/// Whether `window` is the whole of an axis of `size`, in order.
+fn is_all(window: &Window<Expr>, size: &Expr) -> bool {
+    *window == Window { start: Expr::ZERO, len: size.clone(), step: 1 }
 }

@@ -3,14 +3,22 @@
 //! Reshapes, permutations, broadcasts and slices only change the layout, so they cost nothing when a
 //! plan runs.
 
-use lawgrad_ir::{Program, Result, Var};
+use lawgrad_ir::{Elementwise, Primitive, Program, Result, Var, refuse};
 use lawgrad_shape::{Expr, Integer, Layout, Shape};
 
 pub(crate) struct Views(Vec<Option<(Var, Layout<Expr>)>>);
 
 impl Views {
-    pub(crate) fn of(program: &Program) -> Result<Self> {
+    /// The first inputs have these `layouts`, and all other roots are contiguous.
+    pub(crate) fn of(program: &Program, layouts: &[Layout]) -> Result<Self> {
         let mut views = Self(vec![None; program.graph().var_count()]);
+        let inputs = &program.arguments()[program.signature().state.len()..];
+        for (&var, layout) in inputs.iter().zip(layouts) {
+            if program.graph().ty(var).shape != layout.shape().to_symbolic() {
+                refuse!(ARGUMENT_TYPE, "a layout needs the shape of its input");
+            }
+            views.0[var.index()] = Some((var, layout.to_symbolic()));
+        }
         for node in program.graph().nodes() {
             let (Some(primitive), &[operand]) = (node.primitive(), &node.args[..]) else {
                 continue;
@@ -42,6 +50,17 @@ impl Views {
         let view = self.0[var.index()].as_ref();
         view.is_none_or(|(root, layout)| is_whole(layout, &program.graph().ty(*root).shape))
     }
+}
+
+/// What the new state and the outputs are views of. An output may give its elements another dtype, so
+/// its bitcast costs nothing.
+pub(crate) fn results(program: &Program) -> impl Iterator<Item = Var> {
+    program.results().iter().enumerate().map(|(index, &var)| {
+        let node = program.graph().node_of(var);
+        let is_bitcast =
+            matches!(node.primitive(), Some(Primitive::Elementwise(Elementwise::Bitcast(_))));
+        if is_bitcast && index >= program.signature().state.len() { node.args[0] } else { var }
+    })
 }
 
 /// Whether `layout` is all of a contiguous buffer of `shape`, in that shape and order.

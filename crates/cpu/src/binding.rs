@@ -4,17 +4,13 @@ use std::sync::Arc;
 
 use lawgrad_compiler::{Home, Plan, Step, View, Work};
 use lawgrad_ir::{Assignment, Primitive, Result, Type};
-use lawgrad_kernels::{Code, Map, Matmul, Reduction};
-use lawgrad_shape::{ErrorKind, Layout};
+use lawgrad_kernels::{Code, Map, Matmul, indexing::Joining};
+use lawgrad_shape::{ErrorKind, Expr, Layout, Window};
 use lawgrad_storage::{ALIGNMENT, Error::TooLarge};
 use lawgrad_tensor_core::HostTensor;
 use smallvec::SmallVec;
 
-use crate::{
-    control::Regions,
-    loops,
-    task::{Task, fold},
-};
+use crate::{control::Regions, loops, task::Task};
 
 /// What a step has compiled for all sizes.
 #[derive(Debug)]
@@ -132,13 +128,25 @@ fn task(
         (Work::Matmul(..), Prepared::Loop(code)) => {
             Task::kernel(Matmul::new([operands[0], operands[1]], code.clone(), &layouts[2..]))
         }
-        (&Work::Reduce(op, axis, ref body), Prepared::Loop(code)) => Task::kernel(Reduction::new(
-            fold(op),
-            axis,
-            code.clone(),
-            &body.shape.evaluate(size)?,
-            &layouts,
-        )),
+        (&Work::Reduce(op, axes, ref body), Prepared::Loop(code)) => {
+            Task::reduction(op, axes, code.clone(), &body.shape.evaluate(size)?, &layouts)
+        }
+        (Work::Assemble(assembly), _) => {
+            let ty = &plan.buffers[step.writes[0]].ty;
+            let pieces = layouts.iter().zip(&assembly.places).map(|(layout, place)| {
+                // An empty piece may start anywhere, even below 0.
+                let window = |(window, &len): (&Window<Expr>, _)| match layout.count() {
+                    0 => Ok(Window { start: 0, len, step: 1 }),
+                    _ => Ok(Window { start: window.start.evaluate(size)?, len, step: window.step }),
+                };
+                Ok((layout, place.iter().zip(layout.dims()).map(window).collect::<Result<_>>()?))
+            });
+            Task::assembly(
+                if assembly.adds { Joining::Add } else { Joining::Copy },
+                &Type::new(ty.dtype, ty.shape.evaluate(size)?),
+                pieces.collect::<Result<Vec<_>>>()?,
+            )
+        }
         (_, Prepared::Regions(regions)) => {
             Ok(Task::Routine(Box::new(regions.bind(&operands, sizes)?)))
         }

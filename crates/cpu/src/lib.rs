@@ -29,6 +29,7 @@
 //! | `binding` | A whole plan, bound to the sizes of one run |
 //! | `runner` | Running one plan |
 //! | `executable` | [`Executable`] |
+//! | `specialized` | [`Specialized`] |
 
 #![forbid(unsafe_code)]
 
@@ -42,12 +43,14 @@ mod loops;
 mod routines;
 mod runner;
 mod spatial;
+mod specialized;
 mod task;
 
 pub use evaluator::{evaluate, evaluate_all};
 pub use executable::Executable;
 use lawgrad_ir::{Error, Result};
 use lawgrad_runtime::Cpu;
+pub use specialized::Specialized;
 
 /// The thread count and SIMD level in force on this thread.
 #[inline]

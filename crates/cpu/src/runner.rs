@@ -39,6 +39,7 @@ pub(crate) struct Runner {
     overwritten: Vec<bool>,
     pub(crate) constants: Vec<HostTensor>,
     pub(crate) fresh: Vec<BufferId>,
+    kept_bytes: usize,
     /// One for each of the most runs that there have been at once.
     workspaces: Mutex<Vec<Workspace>>,
 }
@@ -73,9 +74,14 @@ impl Memory<'_> {
 impl Runner {
     pub(crate) fn compile(program: &Program) -> Result<Self> {
         let plan = lawgrad_compiler::compile(program, &|op, operands| evaluate(op, operands).ok())?;
+        Self::new(plan, usize::MAX)
+    }
+
+    /// The runner of `plan`, which keeps at most `kept_bytes` of working memory between runs.
+    pub(crate) fn new(plan: Plan, kept_bytes: usize) -> Result<Self> {
         let codes = plan.steps.iter().map(Prepared::new).collect::<Result<_>>()?;
 
-        let arguments = program.arguments().len();
+        let arguments = plan.signature.state.len() + plan.signature.inputs.len();
         let (mut constants, mut fresh) = (Vec::new(), Vec::new());
         let mut places = vec![0; plan.buffers.len()];
         for (id, buffer) in plan.buffers.iter().enumerate() {
@@ -103,6 +109,7 @@ impl Runner {
             overwritten,
             constants,
             fresh,
+            kept_bytes,
             workspaces: Mutex::default(),
         })
     }
@@ -117,6 +124,7 @@ impl Runner {
         let mut workspace = spare().pop().unwrap_or_default();
         let outcome = self.run_in(&mut workspace, tensors);
         workspace.fresh.clear();
+        workspace.slots.take_if(|slots| slots.len() > self.kept_bytes);
         spare().push(workspace);
         outcome
     }
@@ -125,7 +133,10 @@ impl Runner {
         self.prepare(workspace, tensors)?;
         self.execute(workspace, tensors)?;
         let arguments = tensors.len();
-        for (view, layout) in self.plan.results.iter().zip(&workspace.bindings[0].results) {
+        let ports = self.plan.signature.state.iter().chain(&self.plan.signature.outputs);
+        for ((view, layout), port) in
+            self.plan.results.iter().zip(&workspace.bindings[0].results).zip(ports)
+        {
             let place = self.places[view.buffer];
             let (storage, offset) =
                 match tensors[..arguments].iter().chain(&self.constants).nth(place) {
@@ -140,8 +151,10 @@ impl Runner {
                     layout.offset() + offset,
                 ),
             };
-            let result =
-                layout.ok().and_then(|layout| HostTensor::from_parts(storage.clone(), layout).ok());
+            let result = storage
+                .reinterpreted(port.ty.dtype)
+                .zip(layout.ok())
+                .and_then(|(storage, layout)| HostTensor::from_parts(storage, layout).ok());
             tensors.push(result.expect("a view lies inside its buffer"));
         }
         tensors.drain(..arguments);

@@ -6,11 +6,11 @@ use lawgrad_compiler::Cell;
 use lawgrad_ir::{Assignment, Combine, Number, Primitive, Reduce, Result, Scan, Toward, Type};
 use lawgrad_kernels::{
     Code, Fold, Kernel, Map, Matmul, Reduction,
-    indexing::{ArgExtreme, ArgSort, Iota, Nonzero, Scatter},
+    indexing::{ArgExtreme, ArgSort, Assembly, Iota, Joining, Nonzero, Scatter},
     reduction::{Cumulation, Running},
 };
 use lawgrad_runtime::Cpu;
-use lawgrad_shape::{Layout, Window};
+use lawgrad_shape::{AxisSet, Dims, Layout, Shape, Window};
 use lawgrad_storage::{DType, Scalar, Storage};
 use lawgrad_transforms::engine::{self, Indices};
 use smallvec::SmallVec;
@@ -30,13 +30,8 @@ pub(crate) enum Task {
     Kernel(Box<dyn Kernel>),
     Routine(Box<dyn Routine>),
     Store(Scalar),
-    /// Copies each input from its first layout to its second in the output. If they do not cover
-    /// it, the rest is zeros.
-    Place {
-        width: usize,
-        moves: Vec<(Layout, Layout)>,
-        covers: bool,
-    },
+    /// Copies elements of this width from this layout.
+    Copy(usize, Layout),
     Gather {
         axis: usize,
         source: (DType, Layout),
@@ -52,8 +47,36 @@ impl Task {
     }
 
     pub(crate) fn copy((dtype, layout): Operand<'_>) -> Self {
-        let moves = vec![(layout.clone(), Layout::from(layout.shape().clone()))];
-        Self::Place { width: dtype.size(), moves, covers: true }
+        Self::Copy(dtype.size(), layout.clone())
+    }
+
+    /// The task that reduces `axes` of what `prologue` makes over `shape`.
+    pub(crate) fn reduction(
+        op: Reduce,
+        axes: AxisSet,
+        prologue: Arc<Code>,
+        shape: &Shape,
+        inputs: &[Layout],
+    ) -> Result<Self> {
+        let fold = match op {
+            Reduce::Unbroadcast if axes.iter().all(|axis| shape.dims()[axis] == 1) => {
+                return Self::kernel(Map::new(prologue, shape, inputs));
+            }
+            Reduce::Sum | Reduce::Unbroadcast => Fold::Sum,
+            Reduce::Product => Fold::Product,
+            Reduce::Max => Fold::Max,
+            Reduce::Min => Fold::Min,
+        };
+        Self::kernel(Reduction::new(fold, axes, prologue, shape, inputs))
+    }
+
+    /// The task that puts each of `pieces` in its windows of `result`.
+    pub(crate) fn assembly<'a>(
+        joining: Joining,
+        result: &Type<usize>,
+        pieces: impl IntoIterator<Item = (&'a Layout, Dims<Window>)>,
+    ) -> Result<Self> {
+        Self::kernel(Assembly::new(joining, result.dtype, &result.shape, pieces))
     }
 
     /// The task that stores `primitive` of `operands` contiguously. They have been typed, and gave
@@ -64,8 +87,12 @@ impl Task {
         results: &[Type<usize>],
     ) -> Result<Self> {
         let result = &results[0];
-        let width = result.dtype.size();
-        let whole = || Layout::from(result.shape.clone());
+        let place = |axis: usize, window: Window| {
+            let all = result.shape.dims().iter().map(|&len| Window { start: 0, len, step: 1 });
+            let mut windows: Dims<_> = all.collect();
+            windows[axis] = window;
+            windows
+        };
         let owned = |index: usize| (operands[index].0, operands[index].1.clone());
         match *primitive {
             Primitive::Literal(value) => Ok(Self::Store(value)),
@@ -92,23 +119,22 @@ impl Task {
                 let view = primitive.view(operands[0].1)?;
                 Ok(Self::copy((result.dtype, view.as_ref().unwrap_or(operands[0].1))))
             }
-            Primitive::Spread(axis, ref window, _) => {
-                let moves = vec![(operands[0].1.clone(), whole().window(axis, window)?)];
-                Ok(Self::Place { width, moves, covers: false })
+            Primitive::Spread(axis, window, _) => {
+                Self::assembly(Joining::Copy, result, [(operands[0].1, place(axis, window))])
             }
             Primitive::Concat(axis) => {
-                let (whole, mut start) = (whole(), 0);
-                let moves = operands.iter().map(|&(_, layout)| {
+                let mut start = 0;
+                let pieces = operands.iter().map(|&(_, layout)| {
                     let window = Window { start, len: layout.dims()[axis], step: 1 };
                     start += window.len;
-                    Ok((layout.clone(), whole.window(axis, &window)?))
+                    (layout, place(axis, window))
                 });
-                Ok(Self::Place { width, moves: moves.collect::<Result<_>>()?, covers: true })
+                Self::assembly(Joining::Copy, result, pieces)
             }
             Primitive::Reduce(op, axes) => {
                 let (dtype, layout) = operands[0];
                 let (code, inputs) = (plain(Cell::Input(0), dtype)?, std::slice::from_ref(layout));
-                Self::kernel(Reduction::new(fold(op), axes, code, layout.shape(), inputs))
+                Self::reduction(op, axes, code, layout.shape(), inputs)
             }
             Primitive::Gather(axis) => {
                 Ok(Self::Gather { axis, source: owned(0), indices: owned(1) })
@@ -174,13 +200,8 @@ impl Task {
                 routine.run(cpu, inputs, outputs, scratch.bytes_mut()?)?;
             }
             Self::Store(value) => outputs[0].copy_from_slice(value.bytes()),
-            Self::Place { width, ref moves, covers } => {
-                if !covers {
-                    outputs[0].fill(0);
-                }
-                for (source, (layout, window)) in inputs.iter().zip(moves) {
-                    engine::copy_into(cpu, width, source, layout, outputs[0], window)?;
-                }
+            Self::Copy(width, ref layout) => {
+                engine::copy(cpu, width, inputs[0], layout, outputs[0])?
             }
             Self::Gather { axis, ref source, indices: (dtype, ref layout) } => {
                 let (width, indices) =
@@ -197,15 +218,6 @@ impl Task {
             }
         }
         Ok(())
-    }
-}
-
-pub(crate) fn fold(op: Reduce) -> Fold {
-    match op {
-        Reduce::Sum => Fold::Sum,
-        Reduce::Product => Fold::Product,
-        Reduce::Max => Fold::Max,
-        Reduce::Min => Fold::Min,
     }
 }
 

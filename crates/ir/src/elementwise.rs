@@ -165,6 +165,14 @@ elementwise! {
     GeluTanh "gelu_tanh" 1 Float,
     /// The derivative of `GeluTanh`.
     GeluTanhSlope "gelu_tanh_slope" 1 Float,
+    /// `x + 3` held from 0 to 6, times a sixth.
+    HardSigmoid "hard_sigmoid" 1 Float,
+    /// The derivative of `HardSigmoid`.
+    HardSigmoidSlope "hard_sigmoid_slope" 1 Float,
+    /// `x` times its `HardSigmoid`.
+    HardSwish "hard_swish" 1 Float,
+    /// The derivative of `HardSwish`.
+    HardSwishSlope "hard_swish_slope" 1 Float,
     /// -1, 0 or 1. NaN gives 0.
     Sign "sign" 1 Any,
     /// The whole number at or below.
@@ -209,6 +217,10 @@ elementwise! {
     LogAddExp "logaddexp" 2 Float,
     /// The magnitude of `x` with the sign of `y`.
     Copysign "copysign" 2 Float,
+    /// `x` above zero, and `x * y` elsewhere.
+    LeakyRelu "leaky_relu" 2 Float,
+    /// `y` for NaN, the greatest finite magnitude for an infinity of f32 or f64, and otherwise `x`.
+    NanToNum "nan_to_num" 2 Float,
     /// The bits that both have.
     BitAnd "bitwise_and" 2 Bits,
     /// The bits that either has.

@@ -20,6 +20,9 @@ pub enum Reduce {
     Max,
     /// The least; NaN wins.
     Min,
+    /// The sum, except that a lone term stays as it is, even `-0.0`. It undoes a broadcast to a symbolic
+    /// size, which at size 1 an eager call never makes.
+    Unbroadcast,
 }
 
 impl Reduce {
@@ -34,7 +37,7 @@ impl Reduce {
 
     /// Whether the order of its terms can change a result of `dtype`.
     pub fn is_ordered(self, dtype: DType) -> bool {
-        dtype.is_float() && matches!(self, Self::Sum | Self::Product)
+        dtype.is_float() && matches!(self, Self::Sum | Self::Product | Self::Unbroadcast)
     }
 }
 
@@ -114,6 +117,7 @@ impl<S: Size> Primitive<S> {
             Self::Spread(..) => "spread",
             Self::Concat(_) => "concat",
             Self::Reduce(Reduce::Sum, _) => "sum",
+            Self::Reduce(Reduce::Unbroadcast, _) => "unbroadcast",
             Self::Reduce(Reduce::Product, _) => "prod",
             Self::Reduce(Reduce::Max, _) => "max",
             Self::Reduce(Reduce::Min, _) => "min",

@@ -210,8 +210,12 @@ impl<'b> Term<'b> {
     /// Sums away what broadcasting from `target` would have repeated.
     pub fn sum_to(self, target: Shape<Expr>) -> Self {
         self.attempt(|shape| {
-            let axes = shape.reduce_to(&target)?;
-            let sum = if axes.is_empty() { self } else { self.reduce(Reduce::Sum, axes) };
+            let sum = shape.reduce_to(&target)?.iter().fold(self, |sum, axis| {
+                let is_added = axis + target.rank() < shape.rank();
+                let is_certain = is_added || shape.dims()[axis].as_constant().is_some();
+                let op = if is_certain { Reduce::Sum } else { Reduce::Unbroadcast };
+                sum.reduce(op, AxisSet::from_bits(1 << axis))
+            });
             Ok(sum.cast(self.dtype()).reshape(target))
         })
     }

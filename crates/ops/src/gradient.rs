@@ -1,8 +1,7 @@
 //! Derivatives of functions of values. They work in traced and eager code alike, and nest.
 //!
 //! A function is differentiated in the float *parameters* of its argument, and not in values that it
-//! captures, even the same ones. Frozen leaves, state and integers get zeros. A derivative that is
-//! zero is `+0.0`.
+//! captures, even the same ones. Frozen leaves, state and integers get `+0.0`.
 
 use std::panic::Location;
 

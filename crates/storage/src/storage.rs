@@ -42,6 +42,14 @@ impl Storage {
         Self::allocate(dtype, len, dtype == DType::Bool)
     }
 
+    /// The same bytes as elements of `dtype`, if that is this dtype, or is as wide and neither is `bool`.
+    #[inline]
+    pub fn reinterpreted(&self, dtype: DType) -> Option<Self> {
+        let is_plain = ![dtype, self.dtype].contains(&DType::Bool);
+        let fits = dtype == self.dtype || (is_plain && dtype.size() == self.dtype.size());
+        fits.then(|| Self { buffer: self.buffer.clone(), dtype })
+    }
+
     /// `len` copies of `value`. Fails with code 7 if there is no room.
     pub fn filled(len: usize, value: impl Into<Scalar>) -> Result<Self, Error> {
         fn filled(len: usize, value: Scalar) -> Result<Storage, Error> {

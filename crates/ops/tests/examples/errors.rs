@@ -160,7 +160,7 @@ fn wild_sizes_are_errors() -> Result<()> {
         &|x| x * (x.dims::<1>()[0] % (x.dims::<1>()[0] - 2)),
         &|x| x * squared(x),
         &|x| x.reshape([x.dims::<1>()[0] - 7]),
-        &|x| Value::ones(DType::F64, [x.dims::<1>()[0] * (isize::MAX / 4)]).exp(),
+        &|x| Value::ones(DType::F64, [x.dims::<1>()[0] * (isize::MAX / 4)]).cumsum(0),
         &|x| Value::ones(DType::F32, [x.dims::<1>()[0] * usize::MAX, x.dims::<1>()[0]]),
         &|_| Value::concat(&[] as &[Value], isize::MIN),
     ];
