@@ -24,7 +24,8 @@
 //! | `naming`, `named` | How axis names pass through operations, and the operations on names |
 //! | `values` | Trees of values, as transforms take them |
 //! | `interpreter` | [`eager`] |
-//! | `computation` | Computing what a call on tensors has recorded |
+//! | `computation` | A call on tensors |
+//! | `replay` | The plans that a thread keeps for eager work |
 //! | `gradient` | [`value_and_grad`], [`grad`], [`jvp`] and [`vjp`] |
 //! | `jacobian`, `batching` | [`jacobian()`] and [`hessian`]; [`vmap`] |
 //! | `control` | [`cond`], [`while_loop`], [`scan`] and [`checkpoint`] |
@@ -49,6 +50,7 @@ mod naming;
 mod observation;
 mod program;
 mod recording;
+mod replay;
 mod tensor;
 pub mod tree;
 mod value;

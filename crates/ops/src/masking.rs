@@ -2,11 +2,14 @@
 
 use std::panic::Location;
 
+use lawgrad_cpu::evaluate;
 use lawgrad_ir::{Primitive, Result};
-use lawgrad_shape::Expr;
 use lawgrad_storage::DType;
+use lawgrad_transforms::Transforms;
 
-use crate::{Tensor, recording::compute_all, vocabulary::indexing::masked};
+use crate::{
+    Tensor, arguments::Given, computation::Call, tensor::located, vocabulary::indexing::masked,
+};
 
 impl Tensor {
     /// The i64 coordinates of the elements that are not zero, one a row in row-major order.
@@ -15,14 +18,8 @@ impl Tensor {
     #[track_caller]
     pub fn nonzero(&self) -> Result<Self> {
         let mask = self.cast(DType::Bool)?;
-        let count = Expr::from(mask.sum(..)?.item::<i64>()?);
-        let [coordinates] = compute_all(Location::caller(), &mut |trace| {
-            Ok([trace
-                .builder
-                .constant(mask.0.clone())
-                .apply(Primitive::Nonzero(count.clone()), [])])
-        })?;
-        Ok(coordinates)
+        let count = mask.sum(..)?.item::<i64>()? as usize;
+        located(evaluate(&Primitive::Nonzero(count), &[&mask.0])).map(Tensor)
     }
 
     /// The elements where the `bool` tensor `mask` is true, in row-major order. The two are broadcast
@@ -31,10 +28,13 @@ impl Tensor {
     /// In a trace, use [`masked_select_at_most`](crate::Value::masked_select_at_most).
     #[track_caller]
     pub fn masked_select(&self, mask: &Self) -> Result<Self> {
-        let [elements, mask] = compute_all(Location::caller(), &mut |trace| {
+        let mut call = Call::new(Location::caller(), "masked_select");
+        call.operands([self, mask].into_iter().map(Given::Tensor));
+        let [elements, mask] = call.compute(&mut |trace| {
             let [x, mask] = [self, mask].map(|x| trace.builder.constant(x.0.clone()));
             masked(x, mask).map_err(|error| error.with_operands([x.ty(), mask.ty()]))
         })?;
-        elements.gather(0, mask.nonzero()?.squeeze(1)?)
+        let positions = located(mask.nonzero()?.0.squeeze(1))?;
+        located(evaluate(&Primitive::Gather(0), &[&elements.0, &positions])).map(Tensor)
     }
 }

@@ -8,14 +8,11 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use lawgrad_ir::{AxisNames, Builder, Error, Result, Term, Type, Var};
+use lawgrad_ir::{AxisNames, Builder, Result, Term, Type, Var};
 use lawgrad_shape::{Expr, Symbol};
-use lawgrad_transforms::Transforms;
 use smallvec::SmallVec;
 
-use crate::{
-    Dim, Tensor, Value, computation, interpreter::Interpreter, naming::Lineup, value::Handle,
-};
+use crate::{Dim, Value, interpreter::Interpreter, naming::Lineup, value::Handle};
 
 /// Tells one trace from every other in the process.
 pub(crate) type TraceId = NonZeroU64;
@@ -183,10 +180,10 @@ impl Trace {
         self.term(value).ty().with_names(self.names(value))
     }
 
-    /// The handle on `term`, which an eager trace computes now.
+    /// The handle on `term`, which an eager trace will compute.
     pub(crate) fn value(&self, term: Term<'_>) -> Value {
         if let Some(interpreter) = self.catch_up() {
-            interpreter.force(term);
+            interpreter.note(term);
         }
         Value(term.var().map(|var| Handle { trace: self.id, var, names: 0 }))
     }
@@ -234,7 +231,7 @@ pub(crate) type Operation<'a, const N: usize> =
     dyn for<'t> FnMut(&'t Trace) -> Result<[Term<'t>; N]> + 'a;
 
 /// The results of `operation`, or stand-ins once the trace has failed.
-fn attempt<'t, const N: usize>(
+pub(crate) fn attempt<'t, const N: usize>(
     trace: &'t Trace,
     operation: &mut Operation<'_, N>,
 ) -> [Term<'t>; N] {
@@ -266,27 +263,4 @@ pub(crate) fn record_all<const N: usize>(
 /// [`record_all`], for one term.
 pub(crate) fn record(caller: Caller, term: &mut dyn for<'t> FnMut(&'t Trace) -> Term<'t>) -> Value {
     record_all(caller, &mut |trace| Ok([term(trace)]))[0]
-}
-
-/// Records `operation` in a trace of its own, and computes it.
-pub(crate) fn compute_all<const N: usize>(
-    caller: Caller,
-    operation: &mut Operation<'_, N>,
-) -> Result<[Tensor; N]> {
-    let trace = Trace::new(caller, None);
-    let mut tensors =
-        computation::compute(&trace.builder, &attempt(&trace, operation))?.into_iter();
-    Ok(std::array::from_fn(|_| tensors.next().map_or_else(Tensor::stand_in, Tensor)))
-}
-
-/// As [`compute_all`], for new tensors, which have memory of their own for every element.
-pub(crate) fn create_all<const N: usize>(
-    caller: Caller,
-    operation: &mut Operation<'_, N>,
-) -> Result<[Tensor; N]> {
-    let mut tensors = compute_all(caller, operation)?;
-    for Tensor(tensor) in &mut tensors {
-        *tensor = tensor.clone().contiguous().map_err(|refused| Error::from(refused).at(caller))?;
-    }
-    Ok(tensors)
 }

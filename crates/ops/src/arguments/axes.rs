@@ -14,7 +14,7 @@ pub trait Axis: Copy {
 
 /// An [`Axis`] as it was given.
 #[doc(hidden)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub enum GivenAxis<'a> {
     Position(isize),
     Name(&'a str),
@@ -57,7 +57,7 @@ pub trait AxisList: Axes {}
 
 /// Axes, before the rank and the names are known.
 #[doc(hidden)]
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct AxisRequest {
     /// `None` is all of them.
     pub(crate) listed: Option<Dims<isize>>,

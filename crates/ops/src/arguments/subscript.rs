@@ -12,7 +12,7 @@ use crate::recording::Trace;
 pub struct Subscript<F>(Pick<Extent>, PhantomData<F>);
 
 /// What a [`Subscript`] takes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub(crate) enum Pick<P> {
     Position(P),
     Range(Slice<P>),

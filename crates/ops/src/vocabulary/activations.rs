@@ -20,6 +20,10 @@ elementwise! { x;
     /// `x/2 * (1 + tanh(sqrt(2/pi) * (x + 0.044715 x^3)))`, within 3 ULPs of `x`: PyTorch's `gelu`
     /// with `approximate="tanh"`.
     gelu_tanh() = GeluTanh(x);
+    /// `relu6(x + 3) / 6`.
+    hard_sigmoid() = HardSigmoid(x);
+    /// `x * relu6(x + 3) / 6`.
+    hard_swish() = HardSwish(x);
 }
 
 /// `function` of the floats `x`, rounded to a half type only once.
@@ -34,7 +38,7 @@ fn activate<'t>(
 vocabulary! {
     /// `x` above zero, and `slope * x` elsewhere. PyTorch's default slope is 0.01.
     fn leaky_relu(x, slope: f64) {
-        activate("leaky_relu", x, |x| x.gt(0).select(x, x * slope))
+        activate("leaky_relu", x, |x| x.map(Elementwise::LeakyRelu, [x.constant(slope)]))
     }
 
     /// `x` above zero, and `alpha * (e^x - 1)` elsewhere. PyTorch's default alpha is 1.
@@ -62,16 +66,5 @@ vocabulary! {
     /// `x` held from 0 to 6, for integers too. Its gradient at both is 0.
     fn relu6(x) {
         Ok(x.constant(6).clamp_max(x.relu()))
-    }
-
-    /// `relu6(x + 3) / 6`.
-    fn hard_sigmoid(x) {
-        Ok((relu6(floats("hard_sigmoid", x)?.widen() + 3)? / 6).cast(x.dtype()))
-    }
-
-    /// `x * relu6(x + 3) / 6`.
-    fn hard_swish(x) {
-        let wide = floats("hard_swish", x)?.widen();
-        Ok((wide * hard_sigmoid(wide)?).cast(x.dtype()))
     }
 }

@@ -1,5 +1,7 @@
 //! Attention, and the rotary embedding of its queries and keys.
 
+use std::hash::{Hash, Hasher};
+
 pub use lawgrad_ir::Attention;
 use lawgrad_ir::{Error, Fused, Primitive, Result, Rotation, Term, refuse};
 use lawgrad_shape::{Expr, Shape};
@@ -28,6 +30,12 @@ impl Rotary {
     #[must_use]
     pub const fn base(self, base: f64) -> Self {
         Self { base, ..self }
+    }
+}
+
+impl Hash for Rotary {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.interleaved, self.base.to_bits()).hash(state);
     }
 }
 

@@ -4,7 +4,11 @@ use lawgrad_ir::{Builder, Combine, Error, Number, Result, Term, refuse};
 use lawgrad_shape::{Expr, Shape, Window};
 use lawgrad_storage::DType;
 
-use super::{parameter, shaping::concat, vocabulary};
+use super::{
+    parameter,
+    shaping::{concat, flatten, piece},
+    vocabulary,
+};
 use crate::arguments::Lowered;
 
 /// The code of the error that a range has no length.
@@ -54,6 +58,24 @@ fn steps(builder: &Builder, range: [&Lowered<'_>; 3]) -> Result<Expr> {
         return Err(bad_range("a step that leads from the start towards the end"));
     }
     Ok(len)
+}
+
+/// The `len` integers from `start` by `step` as `dtype`, if they are many and fit an i32. They are made as
+/// the sums of a column and a row, which takes one pass, and vector instructions that i64 lacks.
+fn long_range(
+    builder: &Builder,
+    dtype: DType,
+    [start, step]: [i128; 2],
+    len: usize,
+) -> Option<Result<Term<'_>>> {
+    const ROW: usize = 512;
+    let rows = Some(len.div_ceil(ROW)).filter(|&rows| rows >= 32)?;
+    let (start, step) = (i32::try_from(start).ok()?, i32::try_from(step).ok()?);
+    let count = i32::try_from(rows.checked_mul(ROW)?).ok()?;
+    count.checked_mul(step)?.checked_add(start)?;
+    let counting = |len: usize| builder.iota(len.into()).cast(DType::I32) * step;
+    let sums = (counting(rows) * ROW + start).unsqueeze(1) + counting(ROW);
+    Some(flatten(sums.cast(dtype), 0, -1).map(|all| piece(all, 0, Expr::ZERO, len.into())))
 }
 
 /// A difference of sizes as an i64, with no requirement on its sign.
@@ -119,7 +141,10 @@ vocabulary! {
 
     /// The vector `0, 1, ..., len - 1`, converted to `dtype`.
     fn arange[builder](dtype: DType, len: Size) {
-        Ok(builder.iota(len).cast(dtype))
+        match len.as_constant().and_then(|len| long_range(builder, dtype, [0, 1], len)) {
+            Some(range) => range,
+            None => Ok(builder.iota(len).cast(dtype)),
+        }
     }
 
     /// The vector `start + i * step`, as long as that is short of `end`: PyTorch's `arange` of three
@@ -128,8 +153,13 @@ vocabulary! {
     fn arange_step[builder](dtype: DType, start: Operand, end: Operand, step: Operand) {
         let range = [&start, &end, &step];
         let exact = if range.iter().all(|x| whole(x).is_some()) { DType::I64 } else { DType::F64 };
-        let counts = builder.iota(steps(builder, range)?).cast(exact);
-        Ok((counts * step + start).cast(dtype))
+        let len = steps(builder, range)?;
+        let constants = || Some([whole(&start)?.as_integer()?, whole(&step)?.as_integer()?]);
+        let known = constants().zip(len.as_constant()).filter(|_| exact == DType::I64);
+        match known.and_then(|(line, len)| long_range(builder, dtype, line, len)) {
+            Some(range) => range,
+            None => Ok((builder.iota(len).cast(exact) * step + start).cast(dtype)),
+        }
     }
 
     /// `steps` evenly spaced numbers from `start` to `end`, both included. Each is made in f64 from

@@ -325,8 +325,7 @@ vocabulary! {
         let greatest = match x.dtype() {
             DType::F16 => f16::MAX.to_f64(),
             DType::BF16 => bf16::MAX.to_f64(),
-            DType::F32 => f32::MAX.into(),
-            DType::F64 => f64::MAX,
+            DType::F32 | DType::F64 => return Ok(x.map(Elementwise::NanToNum, [x.constant(nan)])),
             _ => return Ok(x),
         };
         Ok(x.is_nan().select(x.constant(nan), x.clamp_min(-greatest).clamp_max(greatest)))

@@ -1,8 +1,12 @@
 //! Reading and replacing elements by position. A negative position counts from the end, and one out
 //! of range is an error. Nothing is changed in place: an update gives a new tensor.
 
+use std::panic::Location;
+
 use lawgrad_ir::{Beside, Combine, Error, Primitive, Reduce, Result, Term, refuse};
-use lawgrad_shape::{AxisSet, Dims, Expr, Permutation, Shape, Window, normalize_axis};
+use lawgrad_shape::{
+    AxisSet, Dims, Expr, Permutation, Requirements, Shape, Slice, Window, normalize_axis,
+};
 use lawgrad_storage::DType;
 
 use super::{
@@ -10,14 +14,19 @@ use super::{
     shaping::{concat, flatten, index_select, narrow, piece, resized, respelled, spread},
     vocabulary,
 };
-use crate::arguments::{Lowered, Pick};
+use crate::{
+    Tensor, Value,
+    arguments::{Array, Axis, Given, GivenAxis, Lowered, Pick, Size},
+    computation::Call,
+    recording::record_all,
+};
 
 /// The code of the error that subscripts do not suit a rank.
 const BAD_SUBSCRIPTS: u16 = 164;
 
 /// What subscripts take from a tensor.
 struct Selection {
-    /// The axes of which they take less than all.
+    /// The axes of which they may take less than all.
     windows: Vec<(usize, Window<Expr>)>,
     /// The shape of that, with new axes added and those of single positions dropped.
     shape: Shape<Expr>,
@@ -57,7 +66,7 @@ impl Selection {
                     window
                 }
             };
-            if window.step != 1 || window.len != whole.dims()[axis] {
+            if !matches!(pick, Pick::Range(Slice { start: None, stop: None, step: 1 })) {
                 windows.push((axis, window));
             }
             axis += 1;
@@ -230,20 +239,11 @@ vocabulary! {
         let top = (-&offset).try_max(&Expr::ZERO)?.try_min(&rows)?;
         let left = offset.try_max(&Expr::ZERO)?.try_min(&columns)?;
         let len = rows.try_sub(&top)?.try_min(&columns.try_sub(&left)?)?;
-        let square =
-            piece(piece(matrices, rank - 2, top, len.clone()), rank - 1, left, len.clone());
-        let positions = spread(
-            x.builder().iota(len),
-            rank - 2,
-            resized(&square.shape(), rank - 1, Expr::ONE)?,
-        )?;
-        respelled(square.gather(rank - 1, positions), rank - 1..rank, &[])
-    }
-
-    /// `len` positions of `axis` from `start` on, which is an integer scalar that is known only when
-    /// the program runs. Nothing is clamped: a position outside the axis is an error.
-    fn dynamic_slice(x, axis: Axis, start: Array, len: Size) {
-        index_select(x, axis, run_from("dynamic_slice", x, axis, start, len)?)
+        // A gather takes as many rows as its indices have.
+        let below = piece(matrices, rank - 2, top.clone(), rows.try_sub(&top)?);
+        let shape = resized(&resized(&below.shape(), rank - 2, len.clone())?, rank - 1, Expr::ONE)?;
+        let positions = x.builder().iota(len) + x.builder().size(left, DType::I64);
+        respelled(below.gather(rank - 1, spread(positions, rank - 2, shape)?), rank - 1..rank, &[])
     }
 
     /// These elements with `values` along `axis` from `start` on, which is as in
@@ -344,5 +344,79 @@ vocabulary! {
         // The position -1 is this zero.
         let padded = concat(x.builder(), &[elements, x.constant(0).unsqueeze(0)], 0)?;
         Ok([padded.gather(0, flatten(positions, 0, -1)?), count])
+    }
+}
+
+/// A gather of the run of positions from `start` on.
+fn dynamic_slice<'t>(
+    x: Term<'t>,
+    axis: isize,
+    start: Term<'t>,
+    len: Expr,
+) -> Result<[Term<'t>; 1]> {
+    Ok([index_select(x, axis, run_from("dynamic_slice", x, axis, start, len)?)?])
+}
+
+impl Value {
+    /// See [`Tensor::dynamic_slice`].
+    #[track_caller]
+    pub fn dynamic_slice(
+        self,
+        axis: impl Axis,
+        start: impl Array<Value>,
+        len: impl Size<Value>,
+    ) -> Value {
+        record_all(Location::caller(), &mut |trace| {
+            parameter!(@line_up Value trace [] self => Array, start => Array);
+            trace.operation("dynamic_slice", || {
+                let x = parameter!(@lower Value, trace, self, Array);
+                let (axis, start) =
+                    (trace.axis(axis.given()), parameter!(@lower Value, trace, start, Array));
+                dynamic_slice(x, axis, start, len.resolve(trace))
+            })
+        })[0]
+    }
+}
+
+impl Tensor {
+    /// `len` positions of `axis` from `start` on, which is an integer scalar that is known only when
+    /// the program runs. Nothing is clamped: a position outside the axis is an error. On a tensor it
+    /// is a view.
+    #[track_caller]
+    pub fn dynamic_slice(
+        &self,
+        axis: impl Axis,
+        start: impl Array<Tensor>,
+        len: impl Size<Tensor>,
+    ) -> Result<Tensor> {
+        let mut call = Call::new(Location::caller(), "dynamic_slice");
+        let view = || {
+            let (GivenAxis::Position(axis), Given::Tensor(Tensor(start))) =
+                (axis.given(), start.given())
+            else {
+                return None;
+            };
+            let start =
+                start.scalars().next().filter(|_| start.rank() == 0 && start.dtype().is_int())?;
+            let start = Some(start.to_f64()).filter(|start| start.abs() < 2f64.powi(53))? as isize;
+            let len = len.resolve(&call.trace).as_constant()?;
+            self.0
+                .view(self.0.layout().narrow(axis, start, len, &mut Requirements::new()).ok()?)
+                .ok()
+        };
+        if let Some(view) = view() {
+            return Ok(Tensor(view));
+        }
+        call.operands([Given::Tensor(self), start.given()].into_iter());
+        call.parameter((axis.given(), len.resolve(&call.trace)));
+        let [result] = call.compute(&mut |trace| {
+            trace.operation("dynamic_slice", || {
+                let x = parameter!(@lower Tensor, trace, self, Array);
+                let (axis, start) =
+                    (trace.axis(axis.given()), parameter!(@lower Tensor, trace, start, Array));
+                dynamic_slice(x, axis, start, len.resolve(trace))
+            })
+        })?;
+        Ok(result)
     }
 }

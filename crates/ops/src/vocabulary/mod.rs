@@ -1,7 +1,7 @@
 //! The operations of [`Tensor`](crate::Tensor) and [`Value`](crate::Value), each written once.
 //!
 //! `vocabulary!` takes functions on terms, and makes a method of both types from each. On a value
-//! the method records the function; on a tensor it records it in a trace of its own and computes that.
+//! the method records the function; on a tensor it is a [`Call`](crate::computation::Call).
 //! Operations that are one primitive are in `elementwise` and `products`, and skip the trace.
 
 pub(crate) mod activations;
@@ -34,6 +34,7 @@ macro_rules! parameter {
     (@public $F:ty, Axis) => { impl $crate::arguments::Axis };
     (@public $F:ty, Subscripts) => { impl AsRef<[$crate::arguments::Subscript<$F>]> };
     (@public $F:ty, MaybeArray) => { Option<<$F as $crate::arguments::Front>::Argument<'_>> };
+    (@public $F:ty, [$options:ty]) => { impl Into<$options> + Copy };
     (@public $F:ty, {$plain:ty}) => { $plain };
     (@public $F:ty, $plain:ident) => { $plain };
 
@@ -48,6 +49,7 @@ macro_rules! parameter {
     (@inner $t:lifetime, Positions) => { $crate::Slice<lawgrad_shape::Expr> };
     (@inner $t:lifetime, Subscripts) => { &[$crate::arguments::Pick<lawgrad_shape::Expr>] };
     (@inner $t:lifetime, MaybeArray) => { Option<lawgrad_ir::Term<$t>> };
+    (@inner $t:lifetime, [$options:ty]) => { $options };
     (@inner $t:lifetime, {$plain:ty}) => { $plain };
     (@inner $t:lifetime, $plain:ident) => { $plain };
 
@@ -75,7 +77,36 @@ macro_rules! parameter {
     (@lower $F:ty, $trace:ident, $x:expr, MaybeArray) => {
         $x.map(|x| parameter!(@lower $F, $trace, x, Array))
     };
+    (@lower $F:ty, $trace:ident, $x:expr, [$options:ty]) => { $x.into() };
     (@lower $F:ty, $trace:ident, $x:expr, $plain:tt) => { $x };
+
+    (@add $call:ident, $x:expr, Array) => { $call.operand($crate::arguments::Operand::<$crate::Tensor>::given(&$x)) };
+    (@add $call:ident, $x:expr, Operand) => { parameter!(@add $call, $x, Array) };
+    (@add $call:ident, $x:expr, Arrays) => { $call.operands($x.iter().map($crate::arguments::Operand::<$crate::Tensor>::given)) };
+    (@add $call:ident, $x:expr, MaybeArray) => { $call.operands($x.into_iter().map($crate::arguments::Given::Tensor)) };
+    (@add $call:ident, $x:expr, Size) => { $call.parameter($x.resolve(&$call.trace)) };
+    (@add $call:ident, $x:expr, Sizes) => { parameter!(@add $call, $x, Size) };
+    (@add $call:ident, $x:expr, Positions) => { parameter!(@add $call, $x, Size) };
+    (@add $call:ident, $x:expr, Axis) => { $call.parameter($crate::arguments::Axis::given(&$x)) };
+    (@add $call:ident, $x:expr, Axes) => { $call.parameter($x.request()) };
+    (@add $call:ident, $x:expr, Order) => { parameter!(@add $call, $x, Axes) };
+    (@add $call:ident, $x:expr, Subscripts) => {{
+        $call.parameter($x.as_ref().len());
+        $x.as_ref().iter().for_each(|subscript| parameter!(@add $call, subscript, Size))
+    }};
+    (@add $call:ident, $x:expr, f64) => { $call.parameter($x.to_bits()) };
+    (@add $call:ident, $x:expr, [$options:ty]) => { $call.parameter(Into::<$options>::into($x)) };
+    (@add $call:ident, $x:expr, $plain:tt) => { $call.parameter($x) };
+
+    // The results of `$operation`: values, or a `Result` of tensors.
+    (@run Value $name:ident $operation:expr $(, $x:expr => $kind:tt)*) => {
+        $crate::recording::record_all(std::panic::Location::caller(), $operation)
+    };
+    (@run Tensor $name:ident $operation:expr $(, $x:expr => $kind:tt)*) => {{
+        let mut call = $crate::computation::Call::new(std::panic::Location::caller(), stringify!($name));
+        $(parameter!(@add call, $x, $kind);)*
+        call.compute($operation)
+    }};
 
     (@given $x:expr, Array) => { [$crate::arguments::Operand::<$crate::Value>::given(&$x)] };
     (@given $x:expr, Operand) => { parameter!(@given $x, Array) };
@@ -98,7 +129,8 @@ use parameter;
 /// `fn name(x, parameter: Kind, ...) { ... }` is a method, whose receiver is the term `x`.
 /// `fn name[builder](parameter: Kind, ...) { ... }` makes a tensor from nothing, or from a list.
 ///
-/// A kind is one of those in `parameter!`, the name of a `Copy` type, or any such type in braces.
+/// A kind is one of those in `parameter!`, the name of a `Copy + Hash` type, any such type in braces,
+/// or in brackets for whatever converts into it.
 /// A body returns `Result<Term>`. With `-> Pair` before it, it returns `Result<[Term; 2]>` and the
 /// methods give a tuple. `as Flow` after that names the [`Flow`](crate::naming::Flow) of its axis names,
 /// unless they follow the receiver's. The body is also a function of that name, which other bodies may call.
@@ -115,11 +147,11 @@ macro_rules! vocabulary {
             $($arg: parameter!(@inner 't, $kind)),*
         ) -> $crate::Result<vocabulary!(@terms 't, $pair)> $body
 
-        vocabulary!(@method $docs Value, [], $name $pair $flow $(, $arg: $kind)* => |run| {
-            vocabulary!(@give $pair, $crate::recording::record_all(std::panic::Location::caller(), run))
+        vocabulary!(@method $docs Value, [], $name $pair $flow $(, $arg: $kind)* => |results| {
+            vocabulary!(@give $pair, results)
         } -> vocabulary!(@results $crate::Value, $pair));
-        vocabulary!(@method $docs Tensor, [&], $name $pair $flow $(, $arg: $kind)* => |run| {
-            Ok(vocabulary!(@give $pair, $crate::recording::compute_all(std::panic::Location::caller(), run)?))
+        vocabulary!(@method $docs Tensor, [&], $name $pair $flow $(, $arg: $kind)* => |results| {
+            Ok(vocabulary!(@give $pair, results?))
         } -> $crate::Result<vocabulary!(@results $crate::Tensor, $pair)>);
     };
     (@one [$($doc:tt)*] $name:ident [$builder:ident] ($($arg:ident: $kind:tt),* $(,)?) [] $flow:tt $body:block) => {
@@ -143,20 +175,21 @@ macro_rules! vocabulary {
             $($doc)*
             #[track_caller]
             pub fn $name($($arg: parameter!(@public $crate::Tensor, $kind)),*) -> $crate::Result<Self> {
-                let [tensor] = $crate::recording::create_all(std::panic::Location::caller(), &mut |trace| {
+                let [tensor] = parameter!(@run Tensor $name &mut |trace| {
                     trace.operation(stringify!($name), || Ok([$name(&trace.builder, $(parameter!(@lower $crate::Tensor, trace, $arg, $kind)),*)?]))
-                })?;
-                Ok(tensor)
+                } $(, $arg => $kind)*)?;
+                // A new tensor has memory of its own for every element.
+                tensor.contiguous()
             }
         }
     };
     (@method [$($doc:tt)*] $F:ident, [$($borrow:tt)?], $name:ident $pair:tt $flow:tt $(, $arg:ident: $kind:tt)*
-        => |$run:ident| $call:block -> $R:ty) => {
+        => |$results:ident| $give:block -> $R:ty) => {
         impl $crate::$F {
             $($doc)*
             #[track_caller]
             pub fn $name($($borrow)? self, $($arg: parameter!(@public $crate::$F, $kind)),*) -> $R {
-                let $run: &mut $crate::recording::Operation<'_, _> = &mut |trace| {
+                let operation: &mut $crate::recording::Operation<'_, _> = &mut |trace| {
                     parameter!(@line_up $F trace $flow self => Array $(, $arg => $kind)*);
                     trace.operation(stringify!($name), || {
                         let x = parameter!(@lower $crate::$F, trace, self, Array);
@@ -164,7 +197,8 @@ macro_rules! vocabulary {
                         Ok(vocabulary!(@take $pair, results))
                     })
                 };
-                $call
+                let $results = parameter!(@run $F $name operation, self => Array $(, $arg => $kind)*);
+                $give
             }
         }
     };

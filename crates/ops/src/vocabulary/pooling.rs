@@ -163,35 +163,35 @@ const AVERAGE: Summary = Summary::Average { padding: false };
 
 vocabulary! {
     /// As [`max_pool2d`](Self::max_pool2d), of `[batch, channels, length]`.
-    fn max_pool1d(x, options: {impl Into<Pool<1>> + Copy}) {
-        options.into().max(x)
+    fn max_pool1d(x, options: [Pool<1>]) {
+        options.max(x)
     }
 
     /// The greatest element in each window over `[batch, channels, height, width]`, or over one
     /// image with no batch axis. NaN wins, and the first of equals gets the gradient.
-    fn max_pool2d(x, options: {impl Into<Pool<2>> + Copy}) {
-        options.into().max(x)
+    fn max_pool2d(x, options: [Pool<2>]) {
+        options.max(x)
     }
 
     /// As [`max_pool2d`](Self::max_pool2d), of `[batch, channels, depth, height, width]`.
-    fn max_pool3d(x, options: {impl Into<Pool<3>> + Copy}) {
-        options.into().max(x)
+    fn max_pool3d(x, options: [Pool<3>]) {
+        options.max(x)
     }
 
     /// As [`avg_pool2d`](Self::avg_pool2d), of `[batch, channels, length]`.
-    fn avg_pool1d(x, options: {impl Into<Pool<1>> + Copy}) {
-        options.into().average(x)
+    fn avg_pool1d(x, options: [Pool<1>]) {
+        options.average(x)
     }
 
     /// The mean of floats in each window over `[batch, channels, height, width]`, or over one image
     /// with no batch axis.
-    fn avg_pool2d(x, options: {impl Into<Pool<2>> + Copy}) {
-        options.into().average(x)
+    fn avg_pool2d(x, options: [Pool<2>]) {
+        options.average(x)
     }
 
     /// As [`avg_pool2d`](Self::avg_pool2d), of `[batch, channels, depth, height, width]`.
-    fn avg_pool3d(x, options: {impl Into<Pool<3>> + Copy}) {
-        options.into().average(x)
+    fn avg_pool3d(x, options: [Pool<3>]) {
+        options.average(x)
     }
 
     /// As [`adaptive_max_pool2d`](Self::adaptive_max_pool2d), of `[batch, channels, length]`.

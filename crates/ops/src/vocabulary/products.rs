@@ -3,7 +3,8 @@
 use std::{borrow::Borrow, panic::Location};
 
 use lawgrad_cpu::evaluate;
-use lawgrad_ir::{Error, Primitive, Result, Term, code};
+use lawgrad_ir::{Error, Primitive, Reduce, Result, Term, code};
+use lawgrad_shape::{AxisSet, Shape};
 
 use super::{parameter, vocabulary};
 use crate::{Tensor, Value, arguments::Array, recording::record, tensor::located};
@@ -39,9 +40,13 @@ fn vectors<'t>(name: &str, operands: [Term<'t>; 2]) -> Result<[Term<'t>; 2]> {
 }
 
 vocabulary! {
-    /// The sum of the products of two vectors of one length: their [`matmul`](Self::matmul).
+    /// The sum of the products of two vectors of one length: their [`matmul`](Self::matmul), but in
+    /// the order of a [`sum`](Self::sum). Half types are multiplied and summed in f32.
     fn dot(x, other: Array) as Product {
-        vectors("dot", [x, other]).map(|[x, other]| x.matmul(other))
+        // It refuses what their matmul would.
+        let dtype = vectors("dot", [x, other]).map(|[x, other]| x.matmul(other).dtype())?;
+        let total = (x.widen() * other.widen()).reduce(Reduce::Sum, AxisSet::all(1));
+        Ok(total.cast(dtype).reshape(Shape::scalar()))
     }
 
     /// The matrix of each element of this vector times each of `other`.

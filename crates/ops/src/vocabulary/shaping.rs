@@ -1,17 +1,12 @@
 //! Operations that rearrange or pick elements. On a tensor, views are O(1).
 
-use std::panic::Location;
-
 use lawgrad_ir::{Beside, Error, Primitive, Result, Term, refuse};
 use lawgrad_shape::{
     Dims, Expr, Integer, Permutation, Requirements, Shape, Slice, Window, normalize_axis,
 };
 
 use super::{parameter, vocabulary};
-use crate::{
-    Tensor, Value,
-    recording::{compute_all, record_all},
-};
+use crate::{Tensor, Value};
 
 /// The code of the error that pieces or padding do not suit an axis.
 const BAD_PIECES: u16 = 163;
@@ -75,10 +70,16 @@ fn repeated<'t>(x: Term<'t>, times: &[Expr], each: bool) -> Result<Term<'t>> {
     Ok(x.reshape(Shape::new(&own)?).broadcast(Shape::new(&wide)?).reshape(Shape::new(&sizes)?))
 }
 
+/// Makes a border from a tensor, an axis, whether it comes after, and its width.
+type Border<'a, 't> = &'a dyn Fn(Term<'t>, usize, bool, &Expr) -> Result<Term<'t>>;
+
+/// The most axes for which the borders and corners are each cut from the operand itself, so that one
+/// pass places them all. There are three to this power.
+const CUT_AXES: usize = 3;
+
 /// `x` with a border before and after each of its last axes, as `widths` lists them from the last.
-/// `border` makes one from `x` so far, the axis, whether it comes after, and its width.
 fn padded<'t>(
-    mut x: Term<'t>,
+    x: Term<'t>,
     widths: &[Expr],
     border: impl Fn(Term<'t>, usize, bool, &Expr) -> Result<Term<'t>>,
 ) -> Result<Term<'t>> {
@@ -90,25 +91,40 @@ fn padded<'t>(
         );
         return Err(Error::new(BAD_PIECES, rule));
     }
-    for (axis, pair) in (0..rank).rev().zip(pairs.0) {
-        let (mut parts, mut cuts) = (vec![x], [Expr::ZERO, Expr::ZERO]);
-        for (side, width) in pair.iter().enumerate() {
-            match width.as_integer() {
-                Some(..=0) => cuts[side] = -width,
-                _ => parts.insert(side * parts.len(), border(x, axis, side == 1, width)?),
+    let mut runs = (1..=rank).rev().step_by(CUT_AXES).zip(pairs.0.chunks(CUT_AXES));
+    runs.try_fold(x, |x, (end, pairs)| bordered(x, end, pairs, &border))
+}
+
+/// `x` with a border for each of `pairs`, on the axes before `end` from the last.
+fn bordered<'t>(
+    x: Term<'t>,
+    end: usize,
+    pairs: &[[Expr; 2]],
+    border: Border<'_, 't>,
+) -> Result<Term<'t>> {
+    let Some((pair, earlier)) = pairs.split_first() else { return Ok(x) };
+    x.builder().status()?;
+    let (axis, mut parts, mut cuts) = (end - 1, vec![x], [Expr::ZERO, Expr::ZERO]);
+    for (side, width) in pair.iter().enumerate() {
+        let part = match width.as_integer() {
+            Some(..0) => {
+                cuts[side] = -width;
+                continue;
             }
-        }
-        if parts.len() > 1 {
-            x = concat(x.builder(), &parts, axis as isize)?;
-        }
-        if let [start, end] = cuts
-            && !(start.is_zero() && end.is_zero())
-        {
-            let len = x.shape().size(axis as isize)?.try_sub(&start)?.try_sub(&end)?;
-            x = narrow(x, axis as isize, start, len)?;
-        }
+            // A symbol may be 0 too, and an empty part leaves its mark on the gradient's zeros.
+            Some(0) => piece(x, axis, Expr::ZERO, Expr::ZERO),
+            _ => border(x, axis, side == 1, width)?,
+        };
+        parts.insert(side * parts.len(), part);
     }
-    Ok(x)
+    let parts = parts.into_iter().map(|part| bordered(part, axis, earlier, border));
+    let x = concat(x.builder(), &parts.collect::<Result<Vec<_>>>()?, axis as isize)?;
+    let [start, stop] = cuts;
+    if start.is_zero() && stop.is_zero() {
+        return Ok(x);
+    }
+    let len = x.shape().size(axis as isize)?.try_sub(&start)?.try_sub(&stop)?;
+    narrow(x, axis as isize, start, len)
 }
 
 /// The size of `axis`, which has to be `least` or more for the padding `name`.
@@ -141,20 +157,20 @@ macro_rules! cutting {
             $($arg: parameter!(@inner 't, $kind)),*
         ) -> Result<[Term<'t>; $N]> $body
 
-        cutting!(@method [$(#[$doc])*] Value, [], $name($($arg: $kind),*), record_all::<$N> -> [Value; $N]);
-        cutting!(@method [$(#[$doc])*] Tensor, [&], $name($($arg: $kind),*), compute_all::<$N> -> Result<[Tensor; $N]>);
+        cutting!(@method [$(#[$doc])*] Value, [], $name($($arg: $kind),*), $N -> [Value; $N]);
+        cutting!(@method [$(#[$doc])*] Tensor, [&], $name($($arg: $kind),*), $N -> Result<[Tensor; $N]>);
     )*};
-    (@method [$($doc:tt)*] $F:ident, [$($borrow:tt)?], $name:ident($($arg:ident: $kind:tt),*), $run:ident::<$N:ident> -> $R:ty) => {
+    (@method [$($doc:tt)*] $F:ident, [$($borrow:tt)?], $name:ident($($arg:ident: $kind:tt),*), $N:ident -> $R:ty) => {
         impl $F {
             $($doc)*
             #[track_caller]
             pub fn $name<const $N: usize>($($borrow)? self, $($arg: parameter!(@public $F, $kind)),*) -> $R {
-                $run(Location::caller(), &mut |trace| {
+                parameter!(@run $F $name &mut |trace| {
                     parameter!(@line_up $F trace [] self => Array);
                     let x = parameter!(@lower $F, trace, self, Array);
                     let pieces = $name(x, $(parameter!(@lower $F, trace, $arg, $kind)),*);
                     pieces.map_err(|error| error.with_operands([x.ty()]))
-                })
+                }, self => Array $(, $arg => $kind)*)
             }
         }
     };

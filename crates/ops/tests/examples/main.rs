@@ -3,6 +3,7 @@
 mod builder;
 mod errors;
 mod pitfalls;
+mod replaying;
 mod running;
 
 use lawgrad_ops::{Element, Tensor};

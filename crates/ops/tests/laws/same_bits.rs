@@ -13,6 +13,9 @@ use crate::{
     table::{Case, Row, compiled, for_each},
 };
 
+/// More calls than it takes for the smallest to be compiled.
+const REPEATS: usize = 9;
+
 pub(crate) fn laws() -> Vec<Law> {
     let turns = ANY.len();
     vec![
@@ -67,6 +70,25 @@ pub(crate) fn laws() -> Vec<Law> {
             rows::all(),
             turns,
             compiled_equals_eager,
+        ),
+        for_each(
+            (
+                "repetition_invariant",
+                "An eager call and its derivatives have the same bits however often they have run, \
+                 though they come to be compiled.",
+            ),
+            rows::all(),
+            turns,
+            |source, row, turn| {
+                let case = row.case(source, at(Scale::Small), turn);
+                let operands = any_layout(source, &case.operands);
+                let run = || -> Result<_> {
+                    let results = case.operation.on_tensors(&operands)?;
+                    Ok([results, eager(&operands, |x| derivatives(&case, x))?].concat())
+                };
+                let first = run()?;
+                (0..REPEATS).try_for_each(|_| same_bits(&run()?, &first))
+            },
         ),
         for_each(
             ("primal_unchanged", "A result has the same bits under `jvp` and `vjp`."),
@@ -141,9 +163,12 @@ fn derivatives(case: &Case, x: Vec<Value>) -> Vec<Value> {
     [forward, backward, tangents, cotangents].concat()
 }
 
-/// The type of `x` with a name for each size but 1. Equal sizes have one name.
-fn symbolic(x: &Array) -> Result<Type> {
-    let name = |&size: &usize| if size == 1 { "1".into() } else { format!("n{size}") };
+/// The type of `x` with a name for each size but some 1s. Equal sizes have one name.
+fn symbolic(source: &mut Source, x: &Array) -> Result<Type> {
+    let name = |&size: &usize| match size {
+        1 if source.chance(0.7) => "1".into(),
+        _ => format!("n{size}"),
+    };
     ty(&format!("{}[{}]", x.dtype, Vec::from_iter(x.shape.iter().map(name)).join(", ")))
 }
 
@@ -154,7 +179,7 @@ fn compiled_equals_eager(source: &mut Source, row: &Row, turn: usize) -> Check {
     let expected = eager(&operands, |x| derivatives(&case, x))?;
     same_bits(&compiled(&operands, operands.types(), |x| derivatives(&case, x))?, &expected)?;
     // Parameters that were drawn for these sizes need not suit all sizes.
-    let types = case.operands.iter().map(symbolic).collect::<Result<Vec<_>>>()?;
+    let types = case.operands.iter().map(|x| symbolic(source, x)).collect::<Result<Vec<_>>>()?;
     match compiled(&operands, types.clone(), |x| case.operation.on_values(&x)) {
         Ok(_) => same_bits(&compiled(&operands, types, |x| derivatives(&case, x))?, &expected),
         Err(_) => Ok(()),

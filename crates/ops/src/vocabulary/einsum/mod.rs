@@ -13,8 +13,10 @@ use self::equation::Equation;
 use super::{parameter, vocabulary};
 use crate::{
     Tensor, Value,
+    arguments::Given,
     arguments::Size,
-    recording::{Trace, compute_all, record_all},
+    computation::Call,
+    recording::{Trace, record_all},
 };
 
 /// The most bytes in an equation or a pattern.
@@ -156,7 +158,10 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn rearrange(&self, pattern: &str, sizes: impl NamedSizes<Tensor>) -> Result<Tensor> {
-        let [result] = compute_all(Location::caller(), &mut |trace| {
+        let mut call = Call::new(Location::caller(), "rearrange");
+        call.operand(Given::Tensor(self));
+        call.parameter((pattern, sizes.resolve(&call.trace)));
+        let [result] = call.compute(&mut |trace| {
             let x = trace.builder.constant(self.0.clone());
             Ok([pattern::rearrange(x, pattern, &sizes.resolve(trace))?])
         })?;
