@@ -40,6 +40,7 @@ impl MultiheadAttention<Tensor> {
     /// An f32 layer. As in PyTorch, the stacked weights start from Glorot's uniform distribution,
     /// the output's as a [`Linear`]'s, and the biases at 0.
     #[track_caller]
+    #[inline]
     pub fn new(width: usize, heads: usize, generator: &mut Generator) -> Result<Self> {
         divides(LAYER, ("heads", heads), ("width", width))?;
         let (stacked, bound) = (width.saturating_mul(3), (1.5 / width.max(1) as f32).sqrt());
@@ -56,6 +57,7 @@ impl MultiheadAttention<Tensor> {
 impl MultiheadAttention {
     /// The attention of `[..., length, width]` to itself.
     #[track_caller]
+    #[inline]
     pub fn forward(&self, x: Value, mask: Option<Value>, options: Attention) -> Value {
         let stacked = Linear { weight: self.in_proj_weight, bias: self.in_proj_bias };
         self.attend(stacked.forward(x).chunk(-1), mask, options)
@@ -63,6 +65,7 @@ impl MultiheadAttention {
 
     /// The attention of `[..., queries, width]` to a `memory` of `[..., keys, width]`.
     #[track_caller]
+    #[inline]
     pub fn cross(&self, x: Value, memory: Value, mask: Option<Value>, options: Attention) -> Value {
         let (weights, mut parts) = (self.in_proj_weight.chunk::<3>(0), [x, memory, memory]);
         let biases = match self.in_proj_bias {
@@ -76,6 +79,7 @@ impl MultiheadAttention {
     }
 
     #[track_caller]
+    #[inline]
     fn attend(&self, mut parts: [Value; 3], mask: Option<Value>, options: Attention) -> Value {
         for part in &mut parts {
             if part.rank() < 2 {

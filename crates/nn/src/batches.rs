@@ -40,6 +40,7 @@ struct Order {
 
 impl Order {
     #[track_caller]
+    #[inline]
     fn new(leaves: &[Entry<Tensor>], size: usize, seed: Option<u64>) -> Result<Self> {
         let count = |entry: &Entry<Tensor>| entry.leaf.shape().first().copied().unwrap_or(0);
         let rows = leaves.first().map_or(0, count);
@@ -55,6 +56,7 @@ impl Order {
     }
 
     /// Batch `index` of `epoch`, from each of `leaves`.
+    #[inline]
     fn pick(&mut self, leaves: &[&Tensor], epoch: u64, index: usize) -> Result<Vec<Tensor>> {
         let start = index * self.size;
         let len = self.size.min(self.rows - start);

@@ -72,11 +72,13 @@ impl<const GATES: usize> Cell<GATES> {
 impl LstmCell {
     /// The next `(hidden, cell)` state after the input `x`, of shape `[..., inputs]`.
     #[track_caller]
+    #[inline]
     pub fn forward(&self, x: Value, state: (Value, Value)) -> (Value, Value) {
         self.advance(self.project(x), state)
     }
 
     #[track_caller]
+    #[inline]
     pub(crate) fn advance(
         &self,
         projected: Value,
@@ -95,11 +97,13 @@ impl LstmCell {
 impl GruCell {
     /// The next hidden state after the input `x`, of shape `[..., inputs]`.
     #[track_caller]
+    #[inline]
     pub fn forward(&self, x: Value, hidden: Value) -> Value {
         self.advance(self.project(x), hidden)
     }
 
     #[track_caller]
+    #[inline]
     pub(crate) fn advance(&self, projected: Value, hidden: Value) -> Value {
         let (new, old) = (projected.chunk::<3>(-1), self.recur(hidden).chunk::<3>(-1));
         let (reset, update) = ((new[0] + old[0]).sigmoid(), (new[1] + old[1]).sigmoid());

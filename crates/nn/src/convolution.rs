@@ -10,6 +10,7 @@ use crate::{
 /// A new weight and bias. As in PyTorch, the weight's second axis counts as its inputs even if it
 /// is `transposed`.
 #[track_caller]
+#[inline]
 fn initial(
     [inputs, outputs, groups]: [usize; 3],
     kernel: &[usize],
@@ -69,6 +70,7 @@ macro_rules! convolutions {
         impl $name {
             /// The layer's output for `[batch, inputs, ...]`, or for one item with no batch axis.
             #[track_caller]
+            #[inline]
             pub fn forward(&self, x: Value) -> Value {
                 x.$method(beside(self.weight, x), maybe_beside(self.bias, x), self.options)
             }

@@ -36,6 +36,7 @@ impl Mode {
 
     /// A new key, if the pass trains.
     #[track_caller]
+    #[inline]
     pub fn key(&mut self) -> Option<Value> {
         let key = self.key?.fold_in(self.drawn);
         self.drawn += 1;
@@ -54,6 +55,7 @@ pub struct Dropout {
 impl Dropout {
     /// A layer that drops an element with `probability`, from 0 to 1.
     #[track_caller]
+    #[inline]
     pub fn new(probability: f64) -> Result<Self> {
         within("dropout", "probability", probability, 0.0..=1.0)?;
         Ok(Self { probability })
@@ -68,6 +70,7 @@ impl Dropout {
     /// As [`forward`](Self::forward), with one draw for each position of the first `axes` axes. With
     /// 2 it drops whole channels, as `Dropout2d` does, and with 1 whole items of the batch.
     #[track_caller]
+    #[inline]
     pub fn forward_shared(&self, x: Value, axes: usize, mode: &mut Mode) -> Value {
         if self.probability == 0.0 {
             return x;

@@ -20,12 +20,14 @@ pub struct Embedding<T = Value> {
 
 impl Embedding<Tensor> {
     /// An f32 table. As in PyTorch, it starts from the standard normal distribution.
+    #[inline]
     pub fn new(count: usize, width: usize, generator: &mut Generator) -> Result<Self> {
         Ok(Self { weight: generator.normal([count, width], 0.0, 1.0)?, padding: None })
     }
 
     /// The same table, in which row `index` is zeros and stands for padding.
     #[track_caller]
+    #[inline]
     pub fn with_padding(&self, index: usize) -> Result<Self> {
         let weight = self.weight.index_copy(0, Tensor::from_array([index as u64])?, 0)?;
         Ok(Self { weight, padding: Some(index) })
@@ -36,6 +38,7 @@ impl Embedding {
     /// The row of each of the integers `ids`, on a new last axis and in the table's dtype. An id
     /// outside `0..count` is an error.
     #[track_caller]
+    #[inline]
     pub fn forward(&self, ids: Value) -> Value {
         if ids.dtype().is_signed() {
             // `take` would count a negative id, such as a label that is to be ignored, from the end.
@@ -48,6 +51,7 @@ impl Embedding {
 
     /// `x @ weightᵀ`: the output layer of a model whose weights are tied to this table.
     #[track_caller]
+    #[inline]
     pub fn logits(&self, x: Value) -> Value {
         Linear { weight: self.weight, bias: None }.forward(x)
     }

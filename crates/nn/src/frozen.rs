@@ -51,6 +51,7 @@ impl fmt::Debug for Marks {
 }
 
 impl Marks {
+    #[inline]
     fn new(paths: BTreeSet<String>, events: Vec<Event<Tensor>>) -> Self {
         let (mut keys, mut entered) = (Vec::new(), Vec::new());
         for event in events {

@@ -22,6 +22,8 @@
 //! # Ok::<(), lawgrad_ops::Error>(())
 //! ```
 //!
+//! Most functions are `#[inline]`, not for speed but so that a program builds only those that it calls.
+//!
 //! | Module | Job |
 //! | --- | --- |
 //! | `linear`, `embedding`, `convolution` | [`Linear`]; [`Embedding`]; [`Conv2d`] and its kin |

@@ -73,6 +73,7 @@ impl Lora<Tensor> {
     }
 
     #[track_caller]
+    #[inline]
     fn for_leaves(
         leaves: &[Entry<Tensor>],
         chosen: &Choice<'_>,
@@ -111,6 +112,7 @@ impl Lora<Tensor> {
     }
 
     #[track_caller]
+    #[inline]
     fn merged(&self, leaves: &[Entry<Tensor>]) -> Result<Vec<Tensor>> {
         self.check(leaves)?;
         let mut merged = Vec::new();
@@ -130,7 +132,8 @@ impl<T: Leaf> Lora<T> {
     /// Refuses a model whose `leaves` lack the weight of an adapter, or have it in another shape.
     #[track_caller]
     fn check(&self, leaves: &[Entry<T>]) -> Result<()> {
-        let weights = BTreeMap::from_iter(leaves.iter().map(|entry| (&entry.path, entry.leaf)));
+        let mut weights = BTreeMap::new();
+        weights.extend(leaves.iter().map(|entry| (&entry.path, entry.leaf)));
         for (path, Adapter { a, b }) in &self.adapters {
             let Some(weight) = weights.get(path) else {
                 let rule =
@@ -166,6 +169,7 @@ impl Lora {
     }
 
     #[track_caller]
+    #[inline]
     fn adapted(&self, leaves: &[Entry<Value>]) -> Vec<Value> {
         holds(self.check(leaves));
         let mut adapted = Vec::new();
@@ -181,6 +185,7 @@ impl Lora {
 
 impl Adapter {
     #[track_caller]
+    #[inline]
     fn added_to(&self, weight: Value, scale: f64) -> Value {
         let (wide, change) = (widened(weight), (self.b * scale).matmul(self.a));
         wide + beside(change, wide).reshape(weight.shape())

@@ -13,6 +13,7 @@ const NOT_A_PROBABILITY: u16 = 132;
 
 /// Fails the trace because `other` does not fit the prediction as `rule` says.
 #[track_caller]
+#[inline]
 fn misfit(loss: &str, rule: &str, prediction: Value, other: Value) {
     let error = Error::new(code::TARGET_SHAPE, format_args!("{loss} needs {rule}"));
     Value::fail(error.note("prediction", prediction.ty()).note("given", other.ty()));
@@ -21,6 +22,7 @@ fn misfit(loss: &str, rule: &str, prediction: Value, other: Value) {
 /// A prediction and its target, in f32 or f64. Nothing broadcasts: `[n, 1]` against `[n]` would
 /// compare every prediction with every target.
 #[track_caller]
+#[inline]
 fn pair(loss: &str, prediction: Value, target: Value) -> (Value, Value) {
     if !same_type(prediction, target) || !prediction.dtype().is_float() {
         misfit(loss, "floats, and a target of the same dtype and shape", prediction, target);
@@ -30,12 +32,14 @@ fn pair(loss: &str, prediction: Value, target: Value) -> (Value, Value) {
 
 /// Where `cross_entropy` has its classes.
 #[track_caller]
+#[inline]
 fn class_axis(logits: Value) -> isize {
     (logits.rank() > 1).into()
 }
 
 /// `ln(x)`, but `at_zero` with no gradient where `x` is 0.
 #[track_caller]
+#[inline]
 fn log_or(x: Value, at_zero: f64) -> Value {
     let zero = x.eq(0);
     zero.where_cond(at_zero, zero.where_cond(1, x).log())
@@ -71,25 +75,28 @@ macro_rules! losses {
 
         impl Losses for Value {
             $(
+                #[inline]
                 fn $mean(self, target: Value $(, $option: f64)?) -> Value {
                     let (x, y) = pair(stringify!($mean), self, target);
                     $mean(x, y $(, $option)?).mean(..).cast(self.dtype())
                 }
 
+                #[inline]
                 fn $each(self, target: Value $(, $option: f64)?) -> Value {
                     let (x, y) = pair(stringify!($each), self, target);
                     $mean(x, y $(, $option)?).cast(self.dtype())
                 }
             )*
             $(
+                #[inline]
                 fn $other(self $(, $arg: $type)*) -> Value {
                     $other(widened(self) $(, $arg)*).cast(self.dtype())
                 }
             )*
         }
 
-        $(#[track_caller] fn $mean($x: Value, $y: Value $(, $option: f64)?) -> Value $body)*
-        $(#[track_caller] fn $other($this: Value $(, $arg: $type)*) -> Value $other_body)*
+        $(#[track_caller] #[inline] fn $mean($x: Value, $y: Value $(, $option: f64)?) -> Value $body)*
+        $(#[track_caller] #[inline] fn $other($this: Value $(, $arg: $type)*) -> Value $other_body)*
     };
 }
 

@@ -11,6 +11,7 @@ use crate::{
 const EPSILON: f64 = 1e-5;
 
 #[track_caller]
+#[inline]
 fn filled(len: usize, value: f32) -> Result<Tensor> {
     Tensor::full(DType::F32, [len], value)
 }
@@ -39,6 +40,7 @@ impl<T> LayerNorm<T> {
 impl LayerNorm<Tensor> {
     /// An f32 layer for a last axis of `width`, with weights of 1, biases of 0 and an epsilon of 1e-5.
     #[track_caller]
+    #[inline]
     pub fn new(width: usize) -> Result<Self> {
         Ok(Self { weight: filled(width, 1.0)?, bias: Some(filled(width, 0.0)?), epsilon: EPSILON })
     }
@@ -47,6 +49,7 @@ impl LayerNorm<Tensor> {
 impl LayerNorm {
     /// The layer's output for `x`.
     #[track_caller]
+    #[inline]
     pub fn forward(&self, x: Value) -> Value {
         holds(within("a layer norm", "epsilon", self.epsilon, 0.0..));
         x.layer_norm(Some(beside(self.weight, x)), maybe_beside(self.bias, x), self.epsilon)
@@ -68,6 +71,7 @@ impl RmsNorm<Tensor> {
     /// An f32 layer for a last axis of `width`, with weights of 1. As in PyTorch, its epsilon is
     /// `f32::EPSILON`.
     #[track_caller]
+    #[inline]
     pub fn new(width: usize) -> Result<Self> {
         Ok(Self { weight: filled(width, 1.0)?, epsilon: f32::EPSILON.into() })
     }
@@ -76,6 +80,7 @@ impl RmsNorm<Tensor> {
 impl RmsNorm {
     /// The layer's output for `x`.
     #[track_caller]
+    #[inline]
     pub fn forward(&self, x: Value) -> Value {
         holds(within("an RMS norm", "epsilon", self.epsilon, 0.0..));
         x.rms_norm(Some(beside(self.weight, x)), self.epsilon)
@@ -85,6 +90,7 @@ impl RmsNorm {
 /// Whether `x` is floats `[batch, channels, ...]`, and each of `vectors` is `[channels]`. If not, the
 /// trace fails: left to broadcasting, one channel would pass for any number.
 #[track_caller]
+#[inline]
 fn has_channels(layer: &str, x: Value, vectors: &[Value]) -> bool {
     for &vector in vectors {
         if !x.dtype().is_float() || vector.rank() != 1 || !same_size((x, 1), (vector, 0)) {
@@ -99,6 +105,7 @@ fn has_channels(layer: &str, x: Value, vectors: &[Value]) -> bool {
 
 /// `vector` along the second axis of `x`, and in its dtype.
 #[track_caller]
+#[inline]
 fn per_channel(vector: Value, x: Value) -> Value {
     let mut vector = beside(vector, x);
     for _ in 2..x.rank() {
@@ -127,6 +134,7 @@ pub struct GroupNorm<T = Value> {
 impl GroupNorm<Tensor> {
     /// An f32 layer with weights of 1, biases of 0 and an epsilon of 1e-5.
     #[track_caller]
+    #[inline]
     pub fn new(groups: usize, channels: usize) -> Result<Self> {
         divides("a group norm", ("groups", groups), ("channels", channels))?;
         let (weight, bias) = (filled(channels, 1.0)?, filled(channels, 0.0)?);
@@ -137,6 +145,7 @@ impl GroupNorm<Tensor> {
 impl GroupNorm {
     /// The layer's output for `[batch, channels, ...]`.
     #[track_caller]
+    #[inline]
     pub fn forward(&self, x: Value) -> Value {
         const LAYER: &str = "a group norm";
         holds(within(LAYER, "epsilon", self.epsilon, 0.0..));
@@ -184,6 +193,7 @@ impl BatchNorm<Tensor> {
     /// An f32 layer with weights and variances of 1, biases and means of 0, a momentum of 0.1 and an
     /// epsilon of 1e-5.
     #[track_caller]
+    #[inline]
     pub fn new(channels: usize) -> Result<Self> {
         Ok(Self {
             weight: filled(channels, 1.0)?,
@@ -201,6 +211,7 @@ impl BatchNorm {
     /// The layer's output for `[batch, channels, ...]`. In training, a channel needs two values or
     /// more, which is a requirement of the program if its sizes are symbolic.
     #[track_caller]
+    #[inline]
     pub fn forward(&mut self, x: Value, mode: &Mode) -> Value {
         if !mode.is_training() || !self.admits(x) {
             return self.evaluate(x);
@@ -228,11 +239,13 @@ impl BatchNorm {
 
     /// The layer's output in evaluation, which needs no `&mut`.
     #[track_caller]
+    #[inline]
     pub fn evaluate(&self, x: Value) -> Value {
         if self.admits(x) { self.normalize(x, self.running_mean, self.running_var) } else { x }
     }
 
     #[track_caller]
+    #[inline]
     fn admits(&self, x: Value) -> bool {
         const LAYER: &str = "a batch norm";
         holds(within(LAYER, "epsilon", self.epsilon, 0.0..))
@@ -245,6 +258,7 @@ impl BatchNorm {
     }
 
     #[track_caller]
+    #[inline]
     fn normalize(&self, x: Value, mean: Value, variance: Value) -> Value {
         let wide = widened(x);
         let scale = beside(self.weight, wide) / (beside(variance, wide) + self.epsilon).sqrt();

@@ -15,13 +15,15 @@ pub(crate) type Choice<'a> = dyn Fn(&str, &[usize]) -> bool + 'a;
 /// The paths of `offered` that are `chosen`. To choose none is nearly always a misspelt path, so it
 /// is an error, which shows some that are there.
 #[track_caller]
+#[inline]
 pub(crate) fn choose(
     name: &str,
     offered: &[(&str, &[usize])],
     chosen: &Choice<'_>,
 ) -> Result<BTreeSet<String>> {
     let picked = offered.iter().filter(|(path, shape)| chosen(path, shape));
-    let paths = BTreeSet::from_iter(picked.map(|(path, _)| (*path).to_owned()));
+    let mut paths = BTreeSet::new();
+    paths.extend(picked.map(|(path, _)| (*path).to_owned()));
     if !paths.is_empty() {
         return Ok(paths);
     }
@@ -31,6 +33,7 @@ pub(crate) fn choose(
 }
 
 /// The path and sizes of each leaf that is not state.
+#[inline]
 pub(crate) fn weights<'a>(leaves: &'a [Entry<Tensor>]) -> Vec<(&'a str, &'a [usize])> {
     let weights = leaves.iter().filter(|entry| entry.role != Role::State);
     weights.map(|entry| (entry.path.as_str(), entry.leaf.shape())).collect()

@@ -102,6 +102,7 @@ impl Schedule {
 
     /// The f64 rate of the update that follows so many `updates`.
     #[track_caller]
+    #[inline]
     pub fn at(&self, updates: Value) -> Value {
         holds(self.check());
         let (start, updates) = (self.start, updates.cast(DType::F64));

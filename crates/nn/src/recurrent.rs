@@ -95,6 +95,7 @@ impl<const GATES: usize> Recurrent<GATES, Tensor> {
 impl Lstm {
     /// The outputs for `x` from a state of zeros, and the last `(hidden, cell)` state.
     #[track_caller]
+    #[inline]
     pub fn forward(&self, x: Value) -> (Value, (Value, Value)) {
         self.forward_from(x, None, None)
     }
@@ -102,6 +103,7 @@ impl Lstm {
     /// As [`forward`](Self::forward), from a `state`, and with the integer `lengths` of sequences
     /// that are padded on the right. Padding gives zeros and leaves the state, as if it were packed.
     #[track_caller]
+    #[inline]
     pub fn forward_from(
         &self,
         x: Value,
@@ -117,6 +119,7 @@ impl Lstm {
 impl Gru {
     /// The outputs for `x` from a state of zeros, and the last state.
     #[track_caller]
+    #[inline]
     pub fn forward(&self, x: Value) -> (Value, Value) {
         self.forward_from(x, None, None)
     }
@@ -124,6 +127,7 @@ impl Gru {
     /// As [`forward`](Self::forward), from a `state`, and with the integer `lengths` of sequences
     /// that are padded on the right. Padding gives zeros and leaves the state, as if it were packed.
     #[track_caller]
+    #[inline]
     pub fn forward_from(
         &self,
         x: Value,
@@ -137,22 +141,25 @@ impl Gru {
 }
 
 #[track_caller]
+#[inline]
 fn misfit(rule: &str, x: Value, other: Option<Value>) {
     let error = Error::new(code::LAYER_INPUT, format_args!("a recurrent network needs {rule}"));
     let error = error.note("input", x.ty());
     Value::fail(other.iter().fold(error, |error, other| error.note("given", other.ty())));
 }
 
-/// Where `[batch, length, inputs]` is not padding, as `[length, batch, 1]`.
+/// Where `[batch, length, inputs]` is not padding, as `[length, batch, 1]`, if there are `lengths`.
 #[track_caller]
-fn unpadded(x: Value, lengths: Value) -> Value {
+#[inline]
+fn unpadded(x: Value, lengths: Option<Value>) -> Option<Value> {
+    let lengths = lengths?;
     if !lengths.dtype().is_int() || lengths.rank() != 1 || !same_size((lengths, 0), (x, 0)) {
         misfit("an integer length for each sequence", x, Some(lengths));
     }
     let (lengths, most) = (lengths.cast(DType::I64), x.size(1));
     let rule = "a recurrent network needs lengths from 0 to that of its input";
     (lengths.ge(0) & lengths.le(most)).check_or(&Error::new(code::LAYER_INPUT, rule));
-    Value::arange(DType::I64, most).unsqueeze(1).lt(lengths).unsqueeze(2)
+    Some(Value::arange(DType::I64, most).unsqueeze(1).lt(lengths).unsqueeze(2))
 }
 
 impl<const GATES: usize> Recurrent<GATES> {
@@ -174,10 +181,7 @@ impl<const GATES: usize> Recurrent<GATES> {
         if let Some(&odd) = state.iter().find(|&&part| !same_type(part, zeros)) {
             misfit(&format!("a state of type {}", zeros.ty()), x, Some(odd));
         }
-        let live = match lengths {
-            Some(lengths) => Some(unpadded(x, lengths)),
-            None => None,
-        };
+        let live = unpadded(x, lengths);
         let (mut x, mut outputs, mut lasts) = (x.transpose(0, 1), Vec::new(), Vec::new());
         if let Some(live) = live {
             // A NaN in the padding would otherwise reach the weights' gradients.

@@ -91,6 +91,7 @@ pub(super) struct Pace {
 
 impl Method {
     #[track_caller]
+    #[inline]
     pub(super) fn check(self) -> Result<()> {
         match self.0 {
             Kind::Sgd(Sgd { momentum, dampening, nesterov, weight_decay }) => {
@@ -112,6 +113,7 @@ impl Method {
     }
 
     /// Whether it keeps a mean, a mean square, and the greatest mean square.
+    #[inline]
     pub(super) fn keeps(self) -> [bool; 3] {
         match self.0 {
             Kind::Sgd(settings) => [settings.momentum != 0.0, false, false],
@@ -120,6 +122,7 @@ impl Method {
     }
 
     #[track_caller]
+    #[inline]
     pub(super) fn pace(self, rate: Value, updates: Value) -> Pace {
         let (first, second) = match self.0 {
             Kind::Sgd(_) => (0.0, 0.0),
@@ -132,6 +135,7 @@ impl Method {
 
     /// The new `weight`. It, its `gradient` and its `slots` have one dtype, f32 or f64.
     #[track_caller]
+    #[inline]
     pub(super) fn update(
         self,
         pace: &Pace,

@@ -28,6 +28,7 @@ struct Parameter<'a> {
 
 /// The parameters of `model`. If `gradients` do not fit it, the trace fails.
 #[track_caller]
+#[inline]
 fn parameters<'a, M: Tree<Value>>(model: &'a mut M, gradients: &M) -> Vec<Parameter<'a>> {
     #[track_caller]
     fn paired<'a>(weights: Vec<&'a mut Value>, gradients: Vec<Entry<Value>>) -> Vec<Parameter<'a>> {
@@ -67,6 +68,7 @@ pub fn gradient_norm(gradients: &impl Tree<Value>) -> Value {
 }
 
 #[track_caller]
+#[inline]
 fn norm(gradients: &[Value]) -> Value {
     let mut total = Value::zeros(DType::F64, ());
     for &gradient in gradients {
@@ -98,6 +100,7 @@ struct Slots<T> {
 
 impl Slots<Tensor> {
     #[track_caller]
+    #[inline]
     fn zeros_if(&self, wanted: bool) -> Result<Option<Tensor>> {
         let (dtype, shape) = &self.like;
         Ok(if wanted { Some(Tensor::zeros(dtype.accumulator(), shape)?) } else { None })
@@ -155,6 +158,7 @@ impl Optimizer<Tensor> {
     }
 
     #[track_caller]
+    #[inline]
     fn for_leaves(leaves: Vec<Entry<Tensor>>, method: Method) -> Result<Self> {
         method.check()?;
         let mut slots = BTreeMap::new();
@@ -184,6 +188,7 @@ impl Optimizer<Tensor> {
 
     /// Scales the gradients down together, where their norm is above `most`: `clip_grad_norm_`.
     #[track_caller]
+    #[inline]
     pub fn clip_norm(self, most: f64) -> Result<Self> {
         within("clipping", "norm", most, 0.0..)?;
         Ok(Self { most_norm: Some(most), ..self })
@@ -191,6 +196,7 @@ impl Optimizer<Tensor> {
 
     /// Holds each element of a gradient within `most` of zero: `clip_grad_value_`.
     #[track_caller]
+    #[inline]
     pub fn clip_value(self, most: f64) -> Result<Self> {
         within("clipping", "value", most, 0.0..)?;
         Ok(Self { most_value: Some(most), ..self })
@@ -198,6 +204,7 @@ impl Optimizer<Tensor> {
 
     /// Updates only at the last of every so many `steps`, by the mean of their gradients.
     #[track_caller]
+    #[inline]
     pub fn accumulate(mut self, steps: u32) -> Result<Self> {
         within("accumulation", "number of steps", steps.into(), 1.0..)?;
         for slots in self.slots.values_mut() {
@@ -221,6 +228,7 @@ impl Optimizer<Tensor> {
     }
 
     #[track_caller]
+    #[inline]
     fn adjust(
         mut self,
         name: &str,
@@ -234,6 +242,7 @@ impl Optimizer<Tensor> {
     }
 
     /// How many steps it has taken. After a resumed checkpoint, that is the number of the next batch.
+    #[inline]
     pub fn steps(&self) -> Result<u64> {
         self.steps.item()
     }
@@ -242,6 +251,7 @@ impl Optimizer<Tensor> {
 impl Optimizer {
     /// How many updates it has made, as a u64 scalar. Without accumulation, each step is one.
     #[track_caller]
+    #[inline]
     pub fn updates(&self) -> Value {
         if self.steps_per_update == 1 { self.steps } else { self.steps / self.steps_per_update }
     }
@@ -253,6 +263,7 @@ impl Optimizer {
     }
 
     #[track_caller]
+    #[inline]
     fn apply(&mut self, mut parameters: Vec<Parameter>, rate: Value) {
         if !holds(self.check(&parameters)) {
             return;
@@ -300,8 +311,10 @@ impl Optimizer {
 
     /// Refuses `parameters` that are not those for which the slots were made.
     #[track_caller]
+    #[inline]
     fn check(&self, parameters: &[Parameter]) -> Result<()> {
-        let mut unseen = BTreeMap::from_iter(&self.slots);
+        let mut unseen = BTreeMap::new();
+        unseen.extend(&self.slots);
         let fault = |path: &str, fault: &str| {
             let rule = "an optimiser needs the model that it was made for";
             Err(Error::new(TREE_MISMATCH, rule).note(path, fault))
