@@ -4,7 +4,10 @@ mod data;
 mod eager;
 mod fused;
 mod train;
+mod transform;
 
 fn main() -> anyhow::Result<()> {
-    lawgrad_benches::run(&[train::WORKLOADS, fused::WORKLOADS, eager::WORKLOADS].concat())
+    lawgrad_benches::run(
+        &[train::WORKLOADS, transform::WORKLOADS, fused::WORKLOADS, eager::WORKLOADS].concat(),
+    )
 }

@@ -5,7 +5,9 @@
 //! instead: one that keeps, for each step, the values that the derivative uses, and a linear one that
 //! reads them.
 
-use lawgrad_ir::{Control, ControlKind, Extent, Inlining, Node, Primitive, Region, Result, Term};
+use lawgrad_ir::{
+    Control, ControlKind, Extent, Inlining, Node, Primitive, Region, Result, Term, refuse,
+};
 
 use crate::{
     flags::{chosen, fixpoint, scattered},
@@ -31,12 +33,15 @@ pub(crate) fn tangent<'b>(
                 || Inlining::default().inline(builder, region, &[given, &operands].concat());
             (asked == reverse).then(inline)
         };
-        let own = user::tangent(mode, kind.name(), &rule, &x[..inputs], y, &t[..inputs])?;
-        // The outputs themselves have tangents from whatever their function captured.
-        let sum = |(own, other): (Option<Term<'b>>, &Option<Term<'b>>)| {
-            own.into_iter().chain(*other).reduce(|sum, part| sum + part)
-        };
-        return Ok(own.into_iter().zip(&t[inputs..]).map(sum).collect());
+        // The function's inputs are constants to it, so a mixed second derivative would be lost.
+        if t[inputs..][..outputs].iter().any(Option::is_some) {
+            let name = kind.name();
+            refuse!(
+                CUSTOM_RULE,
+                "{name} needs each value that is differentiated among its inputs, but captures one"
+            );
+        }
+        return user::tangent(mode, kind.name(), &rule, &x[..inputs], y, &t[..inputs]);
     }
     let mut taken: Vec<bool> = t.iter().map(Option::is_some).collect();
     let mut given = vec![false; region.results().len()];

@@ -1,6 +1,6 @@
 //! The transpose of each linear primitive.
 
-use lawgrad_ir::{Combine, Error, Primitive, Reduce, Result, Scan, Term, code};
+use lawgrad_ir::{Combine, Elementwise, Error, Primitive, Reduce, Result, Scan, Term, code};
 use lawgrad_shape::{Expr, Shape, Window};
 
 use crate::{control_transpose, elementwise, fused, linalg, spatial, sweep::Derivatives, user};
@@ -19,6 +19,9 @@ pub(crate) fn rule<'b>(
         Primitive::Linalg(op) => return linalg::transpose(op, x, linear, c),
         Primitive::Control(ref op) => return control_transpose::transpose(op, x, linear, c),
         Primitive::Custom(ref op) => return user::transpose(op, x, linear, c),
+        Primitive::Matmul | Primitive::Elementwise(Elementwise::Mul) if linear == [true; 2] => {
+            return Err(nonlinear(primitive.name()));
+        }
         _ => {}
     }
     let mut end = Expr::ZERO;

@@ -31,7 +31,10 @@ impl<'a> Finder<'a> {
 
     /// The pieces of `node`, if they save computing some of its operands.
     pub(crate) fn find(&mut self, node: &Node) -> Option<Pieces> {
+        let state = &self.program.arguments()[..self.program.signature().state.len()];
         match node.primitive()? {
+            // It may be done in place.
+            Primitive::Concat(0) if state.binary_search(&node.args[0]).is_ok() => None,
             Primitive::Concat(_) | Primitive::Spread(..) => {
                 node.args.iter().find(|&&var| self.joint(var, true).is_some())?;
                 let mut pieces = Vec::new();

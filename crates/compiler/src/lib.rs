@@ -22,6 +22,7 @@
 //! | `regions` | Those of branches and loops |
 //! | `sinking` | Those that move a view from the operands to the result |
 //! | `arguments` | [`permute_arguments`] |
+//! | `growth` | State that grows in place |
 //! | `views` | Each value as a layout over the buffer of some other |
 //! | `assembly` | Results that are only pieces put together |
 //! | `fusion` | Which nodes share a loop |
@@ -35,6 +36,7 @@
 mod arguments;
 mod assembly;
 mod fusion;
+mod growth;
 mod lowering;
 mod memory;
 mod plan;
@@ -45,6 +47,7 @@ mod sinking;
 mod views;
 
 pub use arguments::permute_arguments;
+pub use growth::{Growth, growing_axes_first};
 use lawgrad_ir::{Program, Result, Type};
 use lawgrad_shape::{Layout, Shape};
 pub use plan::{
@@ -74,6 +77,7 @@ pub fn compile_for(
         port.ty = Type::new(port.ty.dtype, Shape::new(&[layout.span().end.into()])?);
         buffer.ty = port.ty.clone();
     }
+    growth::append_in_place(&mut plan);
     schedule::schedule(&mut plan);
     memory::assign_slots(&mut plan);
     Ok(plan)

@@ -101,6 +101,9 @@ pub enum Work {
     Reduce(Reduce, AxisSet, Loop),
     /// Puts several concatenations and spreads together, or sums spreads.
     Assemble(Assembly),
+    /// Writes these after the elements of the piece of state that its buffer overwrites. Those stay,
+    /// so it may come before a step that can fail.
+    Append(Vec<View>),
     /// Runs one primitive. The operands of one that [is dense](Primitive::is_dense) are contiguous.
     Call(Primitive, Vec<View>),
 }
@@ -110,7 +113,7 @@ impl Work {
     pub fn body(&self) -> Option<&Loop> {
         match self {
             Self::Map(body) | Self::Matmul(_, body) | Self::Reduce(_, _, body) => Some(body),
-            Self::Assemble(_) | Self::Call(..) => None,
+            Self::Assemble(_) | Self::Append(_) | Self::Call(..) => None,
         }
     }
 
@@ -124,7 +127,7 @@ impl Work {
         match self {
             Self::Matmul(operands, _) => &operands[..],
             Self::Assemble(assembly) => &assembly.pieces,
-            Self::Call(_, operands) => operands,
+            Self::Append(operands) | Self::Call(_, operands) => operands,
             Self::Map(_) | Self::Reduce(..) => &[],
         }
     }
@@ -186,6 +189,7 @@ impl fmt::Display for Plan {
                 Work::Reduce(op, axis, _) => names.push(Primitive::<Expr>::Reduce(op, axis).name()),
                 Work::Call(ref primitive, _) => names.push(primitive.name()),
                 Work::Assemble(_) => names.push("assemble"),
+                Work::Append(_) => names.push("append"),
                 _ if names.is_empty() => names.push("copy"),
                 _ => {}
             }

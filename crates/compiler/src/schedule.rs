@@ -96,7 +96,8 @@ fn candidates(plan: &Plan, writer: &[Option<usize>]) -> Vec<Updates> {
         };
         let step = &plan.steps[index];
         let (Work::Map(body) | Work::Matmul(_, body)) = &step.work else { continue };
-        let aligned = step.work.operands().iter().all(|view| view.buffer != state)
+        let aligned = plan.buffers[state].ty == plan.buffers[new.buffer].ty
+            && step.work.operands().iter().all(|view| view.buffer != state)
             && body.inputs.iter().all(|view| view.buffer != state || plan.is_whole(view));
         let output = step.writes.iter().position(|&buffer| buffer == new.buffer);
         let free = |output: &usize| updates[index].iter().all(|update| update.0 != *output);

@@ -10,7 +10,7 @@ use lawgrad_storage::{ALIGNMENT, Error::TooLarge};
 use lawgrad_tensor_core::HostTensor;
 use smallvec::SmallVec;
 
-use crate::{control::Regions, loops, task::Task};
+use crate::{control::Regions, growth::Append, loops, task::Task};
 
 /// What a step has compiled for all sizes.
 #[derive(Debug)]
@@ -32,7 +32,7 @@ impl Prepared {
 
 #[derive(Debug)]
 pub(crate) struct Binding {
-    arguments: Vec<Type<usize>>,
+    pub(crate) arguments: Vec<Type<usize>>,
     /// One for each step.
     pub(crate) tasks: Vec<Task>,
     /// The elements in each buffer.
@@ -146,6 +146,10 @@ fn task(
                 &Type::new(ty.dtype, ty.shape.evaluate(size)?),
                 pieces.collect::<Result<Vec<_>>>()?,
             )
+        }
+        (Work::Append(_), _) => {
+            let width = plan.buffers[step.writes[0]].ty.dtype.size();
+            Ok(Task::Routine(Box::new(Append { width, parts: layouts.to_vec() })))
         }
         (_, Prepared::Regions(regions)) => {
             Ok(Task::Routine(Box::new(regions.bind(&operands, sizes)?)))

@@ -3,8 +3,8 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use lawgrad_compiler::Plan;
-use lawgrad_ir::{Program, Result};
+use lawgrad_compiler::{Growth, Plan};
+use lawgrad_ir::{Program, Result, Signature};
 use lawgrad_shape::Permutation;
 use lawgrad_tensor_core::HostTensor;
 use smallvec::SmallVec;
@@ -23,7 +23,10 @@ type Orders = SmallVec<[(usize, Permutation); 4]>;
 /// A program compiled for the CPU, for all the sizes that its signature admits.
 #[derive(Debug)]
 pub struct Executable {
+    /// With the growing axis first in each piece of state that has one.
     program: Program,
+    /// The order of the axes of those, and the signature that the caller knows.
+    growth: Option<(Growth, Signature)>,
     plain: Runner,
     variants: Mutex<Vec<(Orders, Arc<Runner>)>>,
 }
@@ -31,11 +34,11 @@ pub struct Executable {
 impl Executable {
     /// Compiles `program`.
     pub fn compile(program: &Program) -> Result<Self> {
-        Ok(Self {
-            plain: Runner::compile(program)?,
-            program: program.clone(),
-            variants: Mutex::default(),
-        })
+        let (program, growth) = match lawgrad_compiler::growing_axes_first(program)? {
+            Some((turned, orders)) => (turned, Some((orders, program.signature().clone()))),
+            None => (program.clone(), None),
+        };
+        Ok(Self { plain: Runner::compile(&program)?, program, growth, variants: Mutex::default() })
     }
 
     /// The steps that it runs on contiguous inputs.
@@ -47,23 +50,35 @@ impl Executable {
     ///
     /// They become the new state and then the outputs. If the run fails they keep their values.
     pub fn run(&self, tensors: &mut Vec<HostTensor>) -> Result<()> {
+        let Some((orders, signature)) = &self.growth else { return self.run_stored(tensors) };
+        let check = |tensors: &[HostTensor]| {
+            signature.solve(&Vec::from_iter(tensors.iter().map(|x| (x.dtype(), x.shape()))))
+        };
+        if orders
+            .iter()
+            .any(|(index, order)| tensors.get(*index).is_none_or(|x| x.rank() != order.rank()))
+        {
+            check(tensors)?;
+        }
+        turn(tensors, orders, Permutation::clone)?;
+        let outcome = self.run_stored(tensors);
+        turn(tensors, orders, Permutation::inverse)?;
+        // An error about the arguments shows the shapes that the caller gave.
+        outcome.map_err(|error| check(tensors).err().unwrap_or(error))
+    }
+
+    fn run_stored(&self, tensors: &mut Vec<HostTensor>) -> Result<()> {
         let inputs = tensors.iter().enumerate().skip(self.program.signature().state.len());
         let large = inputs.filter(|(_, tensor)| tensor.count() >= LARGE);
         let orders: Orders =
             large.filter_map(|(index, x)| Some((index, x.layout().transposition()?))).collect();
         if let Some(runner) = self.variant(&orders) {
-            let turn = |tensors: &mut [HostTensor], order: fn(&Permutation) -> Permutation| {
-                orders.iter().try_for_each(|&(index, ref dense)| {
-                    let layout = tensors[index].layout().permute(&order(dense))?;
-                    tensors[index].set_layout(layout)
-                })
-            };
-            turn(tensors, Permutation::clone)?;
+            turn(tensors, &orders, Permutation::clone)?;
             if runner.run(tensors).is_ok() {
                 return Ok(());
             }
             // The plain plan fails too, with an error about the shapes that the caller gave.
-            turn(tensors, Permutation::inverse)?;
+            turn(tensors, &orders, Permutation::inverse)?;
         }
         self.plain.run(tensors)
     }
@@ -86,4 +101,17 @@ impl Executable {
         variants.push((orders.clone(), runner.clone()));
         Some(runner)
     }
+}
+
+/// Permutes each tensor that `orders` lists, by what `order` makes of its entry.
+fn turn(
+    tensors: &mut [HostTensor],
+    orders: &[(usize, Permutation)],
+    order: fn(&Permutation) -> Permutation,
+) -> Result<()> {
+    for (index, given) in orders {
+        let layout = tensors[*index].layout().permute(&order(given))?;
+        tensors[*index].set_layout(layout)?;
+    }
+    Ok(())
 }

@@ -27,6 +27,7 @@
 //! | `control`, `routines` | The same for branches and loops, and for effects and custom operations |
 //! | `evaluator` | [`evaluate`] |
 //! | `binding` | A whole plan, bound to the sizes of one run |
+//! | `growth` | State that grows in place |
 //! | `runner` | Running one plan |
 //! | `executable` | [`Executable`] |
 //! | `specialized` | [`Specialized`] |
@@ -38,6 +39,7 @@ mod control;
 mod evaluator;
 mod executable;
 mod fused;
+mod growth;
 mod linalg;
 mod loops;
 mod routines;

@@ -1,4 +1,4 @@
-//! Steps that are not kernels: probes, checks, and a user's own operations.
+//! Probes, checks, and a user's own operations. Their operands are contiguous.
 
 use std::{
     fmt::Debug,
@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use crate::task::Operand;
 
-/// A step whose operands are contiguous.
+/// A step that is not a kernel.
 pub(crate) trait Routine: Debug + Send + Sync {
     /// The bytes of working memory that it needs.
     fn scratch(&self) -> usize {

@@ -8,7 +8,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use lawgrad_compiler::{BufferId, Home, MAX_LOOP_INPUTS, MAX_LOOP_OUTPUTS, Plan};
+use lawgrad_compiler::{BufferId, Home, MAX_LOOP_INPUTS, MAX_LOOP_OUTPUTS, Plan, Work};
 use lawgrad_ir::{Error, Program, Result};
 use lawgrad_runtime::Cpu;
 use lawgrad_shape::Layout;
@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 
 use crate::{
     binding::{Binding, Prepared},
-    current_cpu, evaluate,
+    current_cpu, evaluate, growth,
     task::Task,
 };
 
@@ -39,6 +39,8 @@ pub(crate) struct Runner {
     overwritten: Vec<bool>,
     pub(crate) constants: Vec<HostTensor>,
     pub(crate) fresh: Vec<BufferId>,
+    /// The pieces of state that grow in place.
+    growing: Vec<usize>,
     kept_bytes: usize,
     /// One for each of the most runs that there have been at once.
     workspaces: Mutex<Vec<Workspace>>,
@@ -102,7 +104,10 @@ impl Runner {
                 Home::Constant(_) | Home::Fresh => {}
             }
         }
+        let appends = plan.steps.iter().filter(|step| matches!(step.work, Work::Append(_)));
+        let growing = appends.map(|step| places[step.writes[0]]).collect();
         Ok(Self {
+            growing,
             plan,
             codes,
             places,
@@ -131,7 +136,14 @@ impl Runner {
 
     fn run_in(&self, workspace: &mut Workspace, tensors: &mut Vec<HostTensor>) -> Result<()> {
         self.prepare(workspace, tensors)?;
-        self.execute(workspace, tensors)?;
+        for &state in &self.growing {
+            growth::resize(&mut tensors[state], workspace.bindings[0].results[state].shape());
+        }
+        let outcome = self.execute(workspace, tensors);
+        for &state in &self.growing {
+            growth::resize(&mut tensors[state], &workspace.bindings[0].arguments[state].shape);
+        }
+        outcome?;
         let arguments = tensors.len();
         let ports = self.plan.signature.state.iter().chain(&self.plan.signature.outputs);
         for ((view, layout), port) in
@@ -189,6 +201,9 @@ impl Runner {
         }
         for &id in &self.fresh {
             fresh.push(Storage::for_overwrite(self.plan.buffers[id].ty.dtype, binding.counts[id])?);
+        }
+        for &state in &self.growing {
+            growth::reserve(&mut tensors[state], binding.results[state].count())?;
         }
         for (tensor, &overwritten) in tensors.iter_mut().zip(&self.overwritten) {
             if !tensor.is_contiguous() || (overwritten && !tensor.storage().is_unique()) {

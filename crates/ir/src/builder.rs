@@ -40,6 +40,8 @@ pub struct Builder {
     pub(crate) drafts: Cell<usize>,
     /// Whether it remakes a region, whose sizes are those of the program around it.
     in_region: Cell<bool>,
+    /// Whether it remakes a program, whose state has been checked.
+    remakes: Cell<bool>,
 }
 
 /// A port's name, its variable, and the names of its axes.
@@ -66,6 +68,7 @@ impl Builder {
             origin: RefCell::new(Origin { location: Location::caller(), scope: Scope::default() }),
             drafts: Cell::new(0),
             in_region: Cell::new(false),
+            remakes: Cell::new(false),
         }
     }
 
@@ -275,6 +278,7 @@ impl Builder {
         let Signature { state, inputs, outputs, requirements } = program.signature();
         self.requirements.replace(requirements.clone());
         self.in_region.set(program.in_region);
+        self.remakes.set(true);
         let mut terms = vec![Term { builder: self, var: None }; program.graph().var_count()];
         for (index, (var, port)) in
             program.arguments().iter().zip(state.iter().chain(inputs)).enumerate()
@@ -316,9 +320,14 @@ impl Builder {
             refuse!(NO_OUTPUTS, "a program needs an output or some state, but has neither");
         }
         for (&(ref name, old, _), &new) in state.iter().zip(&results) {
-            if graph.ty(old) != graph.ty(new) {
+            if graph.ty(old) != graph.ty(new)
+                && graph.appended(old, new).is_none()
+                && !self.remakes.get()
+            {
                 let which = if name.is_empty() { "it" } else { name };
-                let rule = format_args!("state needs to keep its type, but {which} does not");
+                let rule = format_args!(
+                    "state needs to keep its type or grow by append, but {which} does not"
+                );
                 let error = Error::new(code::STATE_TYPE, rule).note("before", graph.ty(old));
                 return Err(error.note("after", graph.ty(new)).blaming(&graph.node_of(new).origin));
             }
@@ -333,8 +342,7 @@ impl Builder {
             declared += usize::from(matches!(node.op, Op::Input));
             let copy = kept.copy(&graph, node, |var| renamed[var.index()]);
             node.results().zip(copy.results()).for_each(|(old, new)| renamed[old.index()] = new);
-            let sizes = node.primitive().into_iter().flat_map(Primitive::sizes);
-            symbols.extend(sizes.flat_map(Expr::symbols));
+            node.add_symbols(&mut symbols);
         }
         if declared != arguments.len() {
             return Err(escaped());

@@ -120,6 +120,16 @@ impl Graph {
         node.primitive().is_some_and(|primitive| primitive.can_fail(operand))
     }
 
+    /// The axis along which `new` is `old` with more after it, if it is made so by concatenation.
+    pub fn appended(&self, old: Var, mut new: Var) -> Option<usize> {
+        let last = self.node_of(new).primitive()?;
+        let &Primitive::Concat(axis) = last else { return None };
+        while new != old {
+            new = Some(self.node_of(new)).filter(|node| node.primitive() == Some(last))?.args[0];
+        }
+        Some(axis)
+    }
+
     /// The indices, in order, of the nodes from `first` on that `roots` depend on.
     pub fn needed(&self, first: usize, roots: impl IntoIterator<Item = Var>) -> Vec<usize> {
         let mut live = vec![false; self.nodes.len().saturating_sub(first)];

@@ -6,8 +6,8 @@ use lawgrad_shape::{Expr, Integer, Symbol, Verdict};
 use smallvec::smallvec;
 
 use crate::{
-    Builder, Call, Control, Error, Extent, Op, Origin, Port, Primitive, Program, Result, Scope,
-    Term, Terms, Type, code, refuse,
+    Builder, Call, Control, Draft, Error, Extent, Op, Origin, Port, Primitive, Program, Result,
+    Scope, Term, Terms, Type, code, refuse,
 };
 
 /// A user's chance to record something else for a node. It gets the node and its new operands.
@@ -128,10 +128,7 @@ impl<'a, 'b> Inlining<'a, 'b> {
             Op::Constant(tensor) => return Ok(smallvec![builder.constant(tensor.clone())]),
             Op::Apply(Primitive::Effect(_)) if self.quiet => return Ok(smallvec![x[0]]),
             Op::Apply(Primitive::Control(control)) if self.changes(control) => {
-                let drafts = control.regions.iter().map(|region| {
-                    let types = region.argument_types().map(declared).collect::<Result<_>>()?;
-                    Ok(builder.draft(types, |arguments| self.inline(builder, region, arguments)))
-                });
+                let drafts = control.regions.iter().map(|region| self.draft(builder, region));
                 let drafts = drafts.collect::<Result<Vec<_>>>()?;
                 let (regions, captures) = builder.enclose(&drafts, Extent::Whole);
                 let control = Primitive::Control(Control { kind: control.kind, regions });
@@ -145,6 +142,17 @@ impl<'a, 'b> Inlining<'a, 'b> {
             Op::Input => unreachable!("an input is not a call"),
         };
         Ok(builder.apply(primitive, x))
+    }
+
+    /// With these `sizes` for the symbols.
+    pub(crate) fn at(sizes: BTreeMap<Symbol, Expr>) -> Self {
+        Self { sizes, ..Self::default() }
+    }
+
+    /// `region`, recorded again as a draft.
+    pub(crate) fn draft(&self, builder: &'b Builder, region: &Program) -> Result<Draft<'b>> {
+        let types = region.argument_types().map(|ty| ty.substitute(|x| self.sizes.get(x).cloned()));
+        Ok(builder.draft(types.collect::<Result<_>>()?, |x| self.inline(builder, region, x)))
     }
 
     fn changes(&self, control: &Control) -> bool {

@@ -210,8 +210,13 @@ impl<S: Size> Primitive<S> {
 }
 
 impl Primitive {
-    /// The same operation at the sizes that `assignment` gives. Regions keep their symbols.
+    /// The same operation at the sizes that `assignment` gives.
     pub fn at(&self, assignment: impl Fn(&Symbol) -> Option<usize>) -> Result<Primitive<usize>> {
+        if let Self::Control(Control { kind, regions }) = self {
+            let regions =
+                regions.iter().map(|region| region.at(&assignment)).collect::<Result<_>>()?;
+            return Ok(Primitive::Control(Control { kind: *kind, regions }));
+        }
         self.map_sizes(|size| size.evaluate(&assignment))
     }
 

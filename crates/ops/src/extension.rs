@@ -149,7 +149,7 @@ impl Extension for Rules {
 
 /// `function` of `inputs`, whose derivative in them is `rule`. That takes the inputs, the outputs
 /// and the inputs' tangents, and gives the outputs' tangents. It is linear in the tangents, and
-/// gradients follow from it.
+/// gradients follow from it. `function` may capture no value that is being differentiated.
 #[track_caller]
 pub fn custom_jvp<I: Values, O: Values>(
     inputs: &I,
@@ -163,7 +163,7 @@ pub fn custom_jvp<I: Values, O: Values>(
 
 /// `function` of `inputs`, whose gradient in them is `rule`. That takes the inputs, the outputs and
 /// the outputs' cotangents, and gives the inputs' cotangents. If it is linear in the cotangents,
-/// forward derivatives follow from it.
+/// forward derivatives follow from it. `function` may capture no value that is being differentiated.
 ///
 /// ```
 /// use lawgrad_ops::{Tensor, Value, custom_vjp, eager, grad};

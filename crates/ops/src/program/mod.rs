@@ -77,7 +77,7 @@ where
 
 /// Like [`trace`], for a function that also updates `state`, such as a training step.
 ///
-/// The state must keep its types and its structure.
+/// The state must keep its structure and its types, except that it may [`append`](Value::append).
 #[track_caller]
 #[allow(clippy::type_complexity, reason = "it names the three trees")]
 pub fn trace_mut<S, I, O>(

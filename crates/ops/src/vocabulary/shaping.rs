@@ -293,6 +293,14 @@ vocabulary! {
         Ok(builder.apply(Primitive::Concat(axis), tensors)[0])
     }
 
+    /// These elements, and then `more` along `axis`.
+    ///
+    /// State may grow so: after `*cache = cache.append(-2, keys)` in [`trace_mut`](crate::trace_mut), a
+    /// run writes `keys` into spare room and copies nothing, unless the cache has a clone or is full.
+    fn append(x, axis: Axis, more: Array) as Joined {
+        concat(x.builder(), &[x, more], axis)
+    }
+
     /// `tensors`, which have one shape, along a new `axis`.
     fn stack[builder](tensors: Arrays, axis: Axis) as Joined {
         Shape::stack(&tensors.iter().map(|x| x.shape()).collect::<Vec<_>>(), axis)?;

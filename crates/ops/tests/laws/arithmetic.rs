@@ -162,7 +162,7 @@ fn with_gradient(case: &Case) -> Result<Program> {
     let traced = trace(tensors(&case.operands).types(), |x| {
         vjp(&x, &case.operation.on_values(&x), |x| case.operation.on_values(x))
     })?;
-    Ok(traced.program().clone())
+    Ok(Program::clone(traced.program()))
 }
 
 fn has_fused(program: &Program) -> bool {

@@ -11,12 +11,13 @@ use crate::{
         Exact::{Real, Whole},
         pointwise, tensors, total, with,
     },
+    recipe::{Recipe, Style},
     rows,
     table::{Case, Row, compiled, for_each},
 };
 
-const TAME: Mode = Mode { scale: Scale::Small, tame: true, dtype: None, wild: false };
-const DOUBLE: Mode = Mode { dtype: Some(F64), ..TAME };
+pub(crate) const TAME: Mode = Mode { scale: Scale::Small, tame: true, dtype: None, wild: false };
+pub(crate) const DOUBLE: Mode = Mode { dtype: Some(F64), ..TAME };
 
 pub(crate) fn laws() -> Vec<Law> {
     vec![
@@ -38,6 +39,23 @@ pub(crate) fn laws() -> Vec<Law> {
             rows::all(),
             12,
             vjp_is_adjoint,
+        ),
+        Law::sampled(
+            "program_vjp_is_adjoint",
+            "In f64, `<J v, u>` equals `<v, J' u>` for any program, control flow included.",
+            |source| {
+                let recipe = Recipe::draw(source, Style { double: true, ..Style::default() });
+                let Some(operands) = recipe.operands(source)? else { return Ok(()) };
+                let (x, function) = (tensors(&operands), |x: &Vec<Value>| recipe.on_values(x));
+                // The law says nothing where a derivative is not finite.
+                let slopes =
+                    eager(&x, |x| (jvp(&x, &x, function), vjp(&x, &function(&x), function).1))?;
+                let mut cells = slopes.leaves().into_iter().flat_map(|x| Array::of(x.leaf).cells);
+                if cells.all(|cell| cell.to_f64().abs() < 1e6) {
+                    adjoint(source, &x, function)?;
+                }
+                Ok(())
+            },
         ),
         Law::sampled(
             "unreached_gets_zero",
@@ -94,17 +112,26 @@ fn difference(
 
 fn jvp_matches_differences(source: &mut Source, row: &Row, turn: usize) -> Check {
     let Case { operands, operation, .. } = row.case(source, DOUBLE, turn);
-    let x = tensors(&operands);
-    if !is_defined(&operation.on_tensors(&x)?) {
+    if !is_defined(&operation.on_tensors(&tensors(&operands))?) {
         return Ok(());
     }
+    matches_differences(source, &operands, |x| operation.on_values(x))
+}
+
+/// Checks the first and second derivatives of `function` at `operands`.
+pub(crate) fn matches_differences(
+    source: &mut Source,
+    operands: &[Array],
+    function: impl Fn(&Vec<Value>) -> Vec<Value>,
+) -> Check {
+    let x = tensors(operands);
     let (v, w) = (directions(source, &x), directions(source, &x));
-    let along = |x: &Vec<Value>, v: &Vec<Value>| jvp(x, v, |x| operation.on_values(x)).1;
+    let along = |x: &Vec<Value>, v: &Vec<Value>| jvp(x, v, &function).1;
     let first = |x| eager(&(x, tensors(&v)), |(x, v)| along(&x, &v));
-    within(1e-6, &first(x.clone())?, &difference(&operands, &v, |x| operation.on_tensors(&x))?)?;
+    within(1e-6, &first(x.clone())?, &difference(operands, &v, |x| eager(&x, |x| function(&x)))?)?;
     let second =
         eager(&(x, tensors(&v), tensors(&w)), |(x, v, w)| jvp(&x, &w, |x| along(x, &v)).1)?;
-    within(1e-6, &second, &difference(&operands, &w, first)?)
+    within(1e-6, &second, &difference(operands, &w, first)?)
 }
 
 /// The inner product of the floats, and that of their magnitudes.
@@ -120,7 +147,7 @@ fn inner(left: &[Tensor], right: &[Array]) -> (f64, f64) {
 }
 
 /// Checks `function` at `x`, and returns the `u` that it drew.
-fn adjoint(
+pub(crate) fn adjoint(
     source: &mut Source,
     x: &Vec<Tensor>,
     function: impl Fn(&Vec<Value>) -> Vec<Value>,

@@ -11,14 +11,17 @@
 //! | `comparison` | When two results agree |
 //! | `page` | `docs/operations.md` against the table |
 //! | `recipe` | Random programs |
-//! | `arithmetic`, `refusals`, `same_bits`, `derivatives`, `trees`, `programs`, `families` | The laws |
+//! | `arithmetic`, `refusals`, `same_bits`, `derivatives`, `batching`, `control`, `names`, `trees`, `programs`, `families` | The laws |
 
 mod arithmetic;
+mod batching;
 mod comparison;
+mod control;
 mod derivatives;
 mod draw;
 mod families;
 mod model;
+mod names;
 mod page;
 mod programs;
 mod recipe;
@@ -35,6 +38,9 @@ lawgrad_laws::main!(
     refusals::laws(),
     same_bits::laws(),
     derivatives::laws(),
+    batching::laws(),
+    control::laws(),
+    names::laws(),
     trees::laws(),
     programs::laws(),
     families::laws(),

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use lawgrad_compiler::{Cell, Home, Plan, Rewrite, simplify};
 use lawgrad_cpu::{Executable, evaluate, evaluate_all};
-use lawgrad_ir::{Op, Program};
+use lawgrad_ir::{Builder, Inlining, Op, Program};
 use lawgrad_laws::{Check, Law, Source, ensure, ensure_eq};
-use lawgrad_ops::{Compiled, Device, HostTensor, Mutable, Result, Tensor, Tree, Type, ty};
+use lawgrad_ops::{Compiled, Device, Expr, HostTensor, Mutable, Result, Tensor, Tree, Type, ty};
 
 use crate::{
     comparison::{same_bits, same_outcome},
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The errors that data can cause: an index, a label or a divisor.
-const FAULTS: [u16; 3] = [20, 108, 109];
+pub(crate) const FAULTS: [u16; 3] = [20, 108, 109];
 
 pub(crate) fn laws() -> Vec<Law> {
     vec![
@@ -36,7 +36,7 @@ pub(crate) fn laws() -> Vec<Law> {
         for_each(
             ("rewrite_preserves_bits", "Each named rewrite keeps a program's signature and bits."),
             Rewrite::ALL.to_vec(),
-            60,
+            100,
             |source, &rewrite, _| rewrite_preserves_bits(source, rewrite),
         ),
         Law::sampled(
@@ -53,6 +53,15 @@ pub(crate) fn laws() -> Vec<Law> {
             },
         )
         .share(0.5),
+        on_trial(
+            (
+                "call_is_inline",
+                "A finished program, recorded again at fixed sizes or under other symbols, gives \
+                 the same bits.",
+            ),
+            Scale::Small,
+            call_is_inline,
+        ),
         Law::sampled(
             "run_retains_inputs",
             "No run changes its inputs or a clone of its state, and a failed run changes no state \
@@ -242,6 +251,28 @@ fn rewrite_preserves_bits(source: &mut Source, rewrite: Rewrite) -> Check {
     ensure_eq!(rewritten.signature(), trial.program.signature());
     let run = |program| interpret(program, trial.sizes, &trial.arguments());
     same_or_faulty(&run(&rewritten)?, &run(&trial.program)?)
+}
+
+fn call_is_inline(source: &mut Source, trial: Trial) -> Check {
+    // The symbols trade names, or become numbers.
+    let sizes: [Expr; 2] = match source.bool() {
+        true => [Expr::symbol("m")?, Expr::symbol("n")?],
+        false => trial.sizes.map(Expr::from),
+    };
+    let builder = Builder::new();
+    let types = trial.program.argument_types();
+    let types =
+        types.map(|ty| ty.substitute(|x| Some(sizes[usize::from(x.name() == "m")].clone())));
+    let arguments: Vec<_> = types.map(|ty| Ok(builder.input("", ty?))).collect::<Result<_>>()?;
+    Inlining::default()
+        .call(&builder, &trial.program, &arguments)
+        .into_iter()
+        .for_each(|y| builder.output("", y));
+    let (state, inputs) = trial.arguments();
+    let mut tensors = state.iter().chain(&inputs).map(host).collect();
+    let outcome = Executable::compile(&builder.finish()?)?.run(&mut tensors);
+    let found = outcome.map(|()| tensors.into_iter().map(Tensor::from).collect());
+    same_or_faulty(&found, &trial.run((state, inputs)))
 }
 
 fn run_retains_inputs(source: &mut Source) -> Check {

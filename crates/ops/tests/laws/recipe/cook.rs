@@ -9,7 +9,7 @@ use lawgrad_ops::{
 };
 use lawgrad_shape::{Expr, Shape};
 
-use super::{Call, Origin, Recipe, Style, assignment};
+use super::{Call, Flow, Origin, Recipe, Style, assignment};
 use crate::{
     draw::{ANY, Draw, Mode, Scale},
     model::with,
@@ -30,7 +30,14 @@ impl Recipe {
             symbols.iter().map(|size| (of(U8, &[size.clone(), Expr::ZERO]), Origin::Input));
         let trains = !style.rowwise && source.chance(0.3);
         let (updates, outputs) = Default::default();
-        let recipe = Self { values: values.collect(), updates, outputs, trains, sizes };
+        let recipe = Self {
+            values: values.collect(),
+            updates,
+            outputs,
+            trains,
+            sizes,
+            double: style.double,
+        };
         let mut cook = Cook { source, style, symbols, recipe, broken: false };
         cook.cook();
         let recipe = cook.recipe;
@@ -67,7 +74,7 @@ struct Cook<'s> {
 impl Cook<'_> {
     fn cook(&mut self) {
         let dtype = self.source.pick(&[F32, F32, F32, F32, F64, F16, BF16, I32, U8]);
-        self.argument(of(dtype, &self.symbols.clone()));
+        self.argument(of(if self.style.double { F64 } else { dtype }, &self.symbols.clone()));
         let (mut steps, most) = (0, self.source.pick(&[6, 16, 50]));
         while steps < most && !self.broken && self.source.chance(0.95) {
             self.any_step();
@@ -188,7 +195,9 @@ impl Cook<'_> {
 
     fn any_step(&mut self) -> Option<usize> {
         let x = self.recent();
-        match self.source.int(0..20) {
+        match self.source.int(0..22) {
+            20.. => self.control(x),
+            19 if self.style.double => None,
             0..9 => self.elementwise(x),
             9..13 => self.rearrangement(x),
             13..16 => self.product(x),
@@ -224,11 +233,28 @@ impl Cook<'_> {
             17 if !self.style.rowwise => {
                 step!(self, [n, m], [dtype], Value::full(dtype, [n.shape()[0], m.shape()[0]], 1))
             }
+            _ if self.style.double => step!(self, [x], [], x.sin()),
             _ => {
                 let to = if self.source.bool() { self.source.pick(ANY) } else { F32 };
                 step!(self, [x], [to], x.cast(to))
             }
         }
+    }
+
+    fn control(&mut self, x: usize) -> Option<usize> {
+        let ty = Some(self.ty(x)).filter(|ty| ty.dtype.is_float() && !self.style.rowwise)?;
+        let y = self.existing(&ty)?;
+        let forward_only = self.source.chance(0.3);
+        let flow = Flow::draw(self.source, ty.shape.rank(), forward_only);
+        step!(
+            self,
+            [x, y],
+            [flow],
+            match forward_only {
+                true => x + flow.apply(x, y, false).stop_gradient(),
+                false => flow.apply(x, y, false),
+            }
+        )
     }
 
     fn rearrangement(&mut self, x: usize) -> Option<usize> {

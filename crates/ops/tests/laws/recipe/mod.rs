@@ -2,13 +2,15 @@
 //! symbolic sizes `n` and `m`.
 
 mod cook;
+mod flow;
 
 use std::{fmt, rc::Rc};
 
-use lawgrad_laws::Source;
+use lawgrad_laws::{Check, Source};
 use lawgrad_ops::{Mutable, Result, Tensor, Traced, Type, Value, eager, trace_mut, vjp};
 use lawgrad_shape::{Expr, Symbol};
 
+pub(crate) use self::flow::Flow;
 use crate::{
     draw::{Draw, Mode, Scale},
     model::{Array, Exact::Whole},
@@ -31,6 +33,8 @@ pub(crate) struct Style {
     pub(crate) careless: bool,
     /// It has a step that some data makes fail.
     pub(crate) fallible: bool,
+    /// Its floats are all f64, and its data is tame.
+    pub(crate) double: bool,
 }
 
 type Call = Rc<dyn Fn(&[Value]) -> Value>;
@@ -52,6 +56,7 @@ pub(crate) struct Recipe {
     /// Whether the outputs are differentiated, and state steps along its gradient.
     pub(crate) trains: bool,
     pub(crate) sizes: Sizes,
+    double: bool,
 }
 
 pub(crate) type Tensors = Vec<Tensor>;
@@ -81,7 +86,7 @@ impl Recipe {
         sizes: Sizes,
         faults: bool,
     ) -> Option<Arguments<Array>> {
-        let tame = source.chance(0.7);
+        let tame = self.double || source.chance(0.7);
         let mut draw = Draw::new(source, Mode { tame, ..Mode::default() }, None);
         let (state, inputs) = self.arguments(|ty, origin| {
             let shape = ty.shape.evaluate(assignment(sizes)).ok()?;
@@ -141,6 +146,20 @@ impl Recipe {
             false => x,
         };
         (state.into_iter().zip(gradients.0).map(step).collect(), [outputs, gradients.1].concat())
+    }
+
+    /// The state and then the inputs, if it admits its own sizes.
+    pub(crate) fn operands(&self, source: &mut Source) -> Check<Option<Vec<Array>>> {
+        let admitted = self.trace()?.signature().requirements.check(assignment(self.sizes)).is_ok();
+        let data = self.data(source, self.sizes, false).filter(|_| admitted);
+        Ok(data.map(|(state, inputs)| [state, inputs].concat()))
+    }
+
+    /// The new state and then the outputs, from the state and then the inputs.
+    pub(crate) fn on_values(&self, operands: &[Value]) -> Vec<Value> {
+        let (state, inputs) = operands.split_at(self.updates.len());
+        let (state, outputs) = self.apply((state.to_vec(), inputs.to_vec()));
+        [state, outputs].concat()
     }
 
     pub(crate) fn trace(&self) -> Result<Traced<Tensors, Tensors, Mutable<Tensors>>> {

@@ -34,6 +34,8 @@ rows![
         .exactly(|[x], (axis, index)| dropped(&x.take(axis.at, &[index.at]), axis.at)),
     row!(concat, joining, |parts, axis| T::concat(&parts, axis.given))
         .exactly(|parts, axis| Array::join(&parts, axis.at)),
+    row!(append, joining, |[x, y, ..], axis| x.append(axis.given, y))
+        .exactly(|[x, y, ..], axis| Array::join(&[x, y], axis.at)),
     row!(flatten, span, |[x], (first, last)| x.flatten(first.given, last.given))
         .exactly(|[x], (first, last)| flattened(x, first.at, last.at)),
     row!(unflatten, unfolding, |[x], (axis, _, sizes)| x.unflatten(axis.given, sizes))
