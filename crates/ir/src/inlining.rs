@@ -23,7 +23,7 @@ pub struct Inlining<'a, 'b> {
 }
 
 impl<'a, 'b> Inlining<'a, 'b> {
-    /// Without probes and checks, for a function that has run once already.
+    /// Without the effects that no result needs, for a function that has run once already.
     pub fn quiet() -> Self {
         Self { quiet: true, ..Self::default() }
     }
@@ -127,6 +127,12 @@ impl<'a, 'b> Inlining<'a, 'b> {
         let primitive = match call.op() {
             Op::Constant(tensor) => return Ok(smallvec![builder.constant(tensor.clone())]),
             Op::Apply(Primitive::Effect(_)) if self.quiet => return Ok(smallvec![x[0]]),
+            Op::Apply(primitive @ Primitive::Custom(_)) if self.quiet => {
+                let effects = builder.effects.borrow().len();
+                let results = builder.apply(primitive.clone(), x);
+                builder.effects.borrow_mut().truncate(effects);
+                return Ok(results);
+            }
             Op::Apply(Primitive::Control(control)) if self.changes(control) => {
                 let drafts = control.regions.iter().map(|region| self.draft(builder, region));
                 let drafts = drafts.collect::<Result<Vec<_>>>()?;

@@ -28,6 +28,7 @@ pub trait Operation: Send + Sync + 'static {
     fn run(&self, inputs: &[KernelInput<'_>], outputs: &mut [KernelOutput<'_>]) -> Result<()>;
 
     /// Whether it must run even if nothing uses its results, and in order with probes and checks.
+    /// A derivative of a loop, a branch or a checkpoint runs it again if it needs those results.
     fn has_effect(&self) -> bool {
         false
     }

@@ -22,6 +22,8 @@ pub(crate) enum Flow {
     Joined,
     /// The same again, but the result has the names of the indices where those have any.
     Gathers,
+    /// Logits, whose classes are on the axis that their labels do not name, and a loss for each label.
+    Labelled,
     /// The operands broadcast: by name if all are fully named, and otherwise by position.
     Broadcast,
     /// The result is a permutation.
@@ -131,6 +133,17 @@ impl Lineup {
             Flow::Broadcast => {
                 union(&operands).and(overlay(operands.iter().map(names_of), &operands))?
             }
+            Flow::Labelled => {
+                let [mut logits, labels] =
+                    [0, 1].map(|x| operands.get(x).map(names_of).unwrap_or_default());
+                let others =
+                    Vec::from_iter((0..logits.len()).filter(|&x| !labels.contains(&logits[x])));
+                if let ([classes], true) = (&others[..], logits.iter().all(Option::is_some)) {
+                    let name = logits.remove(*classes);
+                    logits.insert(logits.len().min(1), name);
+                }
+                logits
+            }
             _ => operands.first().map(names_of).unwrap_or_default(),
         };
         Ok(Self { flow, operands, names, by_name, axes: Dims::new(), keeps: false, first })
@@ -139,7 +152,7 @@ impl Lineup {
     /// An operand whose axes are called `own`, with them where the operation expects them.
     pub(crate) fn arrange<'t>(&self, term: Term<'t>, own: &AxisNames) -> Term<'t> {
         let own = own.list(term.rank());
-        if matches!(self.flow, Flow::Joined | Flow::Gathers) {
+        if matches!(self.flow, Flow::Joined | Flow::Gathers | Flow::Labelled) {
             return permuted(term, &order_like(&own, &self.names));
         }
         if !self.by_name || own.is_empty() {
@@ -182,8 +195,6 @@ impl Lineup {
                 [axis] if rank == names.len() + 1 => {
                     names.insert(normalize_axis(axis, rank)?, None)
                 }
-                // A loss for each row.
-                [] if rank + 1 == names.len() && self.flow == Flow::Joined => {}
                 _ => names.clear(),
             },
             Flow::Broadcast => _ = names.splice(..0, vec![None; rank.saturating_sub(names.len())]),
@@ -206,7 +217,8 @@ impl Lineup {
                     );
                 }
             }
-            Flow::Leading | Flow::Picks => {}
+            Flow::Labelled if rank > 0 && names.len() > 1 => _ = names.remove(1),
+            Flow::Labelled | Flow::Leading | Flow::Picks => {}
             Flow::Product => {
                 let (mut left, mut right) = (names, second);
                 left.pop();

@@ -12,14 +12,14 @@ vocabulary! {
     ///
     /// As in PyTorch, the logits are `[classes]`, `[rows, classes]` or `[rows, classes, ...]`, and
     /// the labels have their shape without the classes. A label outside `0..classes` is an error.
-    fn cross_entropy(x, labels: Array) as Joined {
+    fn cross_entropy(x, labels: Array) as Labelled {
         let losses = cross_entropy_each(x.widen_float(), labels)?;
         Ok(mean(losses, &(..).request())?.cast(x.dtype()))
     }
 
     /// As [`cross_entropy`](Self::cross_entropy), over the labels that are not `ignored`: PyTorch's
     /// `ignore_index`. If all are, the mean is NaN and its gradient is zero.
-    fn cross_entropy_ignoring(x, labels: Array, ignored: i64) as Joined {
+    fn cross_entropy_ignoring(x, labels: Array, ignored: i64) as Labelled {
         if !labels.dtype().is_int() || Number::from(ignored).to_scalar(labels.dtype()).is_err() {
             return cross_entropy(x, labels);
         }
@@ -31,7 +31,7 @@ vocabulary! {
     }
 
     /// As [`cross_entropy`](Self::cross_entropy), with one loss for each label.
-    fn cross_entropy_each(x, labels: Array) as Joined {
+    fn cross_entropy_each(x, labels: Array) as Labelled {
         let mut order: Vec<_> = (0..x.rank() as isize).collect();
         if let Some(from_classes) = order.get_mut(1..).filter(|axes| !axes.is_empty()) {
             from_classes.rotate_left(1);

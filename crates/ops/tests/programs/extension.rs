@@ -158,7 +158,7 @@ fn a_program_can_be_interpreted_over_other_values() -> Result<()> {
             _ => format!("{}({})", call.name(), operands.join(", ")),
         }])
     })?;
-    assert_eq!(formula, ["add(exp(mul(x, y)), literal 1)"]);
+    assert_eq!(formula, ["add(exp(mul(x, y)), literal 1.0)"]);
     Ok(())
 }
 
