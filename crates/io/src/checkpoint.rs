@@ -10,8 +10,8 @@ use lawgrad_ops::{Result, Tensor, Tree, tree::Entry};
 use crate::{
     Archive,
     archive::Notes,
-    atomic::sweep,
     code,
+    disk::sweep,
     entry::with_bytes,
     error::{fault, located, unreadable},
     opening::open_safetensors,

@@ -2,12 +2,13 @@
 
 use std::{fmt::Display, io, panic::Location, path::Path};
 
+pub(crate) use lawgrad_ops::ir::file::disk::unwritable;
 use lawgrad_ops::{Error, Result};
 
 /// The stable numbers of this crate's errors.
 pub mod code {
-    /// The system cannot read or write a file.
-    pub const SYSTEM: u16 = 220;
+    pub use lawgrad_ops::code::SYSTEM;
+
     /// A file, a folder or a name is of no known format.
     pub const UNKNOWN_FORMAT: u16 = 221;
     /// A file is shorter than its header claims.
@@ -42,10 +43,6 @@ pub(crate) fn unreadable(path: &Path, error: io::Error) -> Error {
         _ if error.raw_os_error().is_none() => malformed(path, error),
         _ => fault(code::SYSTEM, path, format_args!("cannot be read: {error}")),
     }
-}
-
-pub(crate) fn unwritable(path: &Path, error: impl Display) -> Error {
-    fault(code::SYSTEM, path, format_args!("cannot be written: {error}"))
 }
 
 pub(crate) fn malformed(path: &Path, cause: impl Display) -> Error {

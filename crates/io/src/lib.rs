@@ -22,13 +22,11 @@
 //! | `safetensors`, `shards`, `npy`, `npz` | The formats |
 //! | `entry` | A tensor that has not been read yet |
 //! | `source` | An open file and its mapping; the only `unsafe` code |
-//! | `atomic` | A file that appears whole or not at all |
 //! | `error` | The error [`code`]s |
 
 #![deny(unsafe_code)]
 
 mod archive;
-mod atomic;
 mod checkpoint;
 mod entry;
 mod error;
@@ -43,4 +41,5 @@ mod source;
 pub use archive::{Archive, Floats, load, load_tensor};
 pub use checkpoint::{resume, save_checkpoint};
 pub use error::code;
+use lawgrad_ops::ir::file::disk;
 pub use saving::{Save, save};

@@ -12,14 +12,13 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter, result::ZipError, write::Sim
 
 use crate::{
     archive::Contents,
-    atomic::Staged,
     code,
+    disk::{Staged, open_file},
     entry::{Place, byte_len},
     error::{check_claim, fault, malformed, unreadable, unwritable},
     npy,
     opening::PICKLE,
     saving::Named,
-    source::open_file,
 };
 
 /// Deflate never expands a byte to more than this many.

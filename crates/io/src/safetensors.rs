@@ -10,8 +10,8 @@ use safetensors::{
 
 use crate::{
     archive::{Contents, Notes},
-    atomic::Staged,
     code,
+    disk::Staged,
     entry::{Layout, Place, byte_len, shape, with_bytes},
     error::{check_claim, fault, malformed, unwritable},
     saving::Named,

@@ -6,8 +6,8 @@ use lawgrad_ops::{Result, Tensor, Tree, tree::Entry};
 
 use crate::{
     archive::Notes,
-    atomic::Staged,
     code,
+    disk::Staged,
     error::{fault, located},
     npy, npz, safetensors, shards,
 };

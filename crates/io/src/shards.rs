@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use crate::{
     archive::{Contents, Notes},
-    atomic::{Staged, folder_of},
     code,
+    disk::{Staged, folder_of},
     entry::byte_len,
     error::{fault, malformed, unwritable},
     opening::open_safetensors,

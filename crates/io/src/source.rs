@@ -1,7 +1,7 @@
 //! An open file that entries share.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{Read, Seek, SeekFrom},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock, PoisonError},
@@ -10,21 +10,7 @@ use std::{
 use lawgrad_ops::Result;
 use memmap2::Mmap;
 
-use crate::{
-    code,
-    error::{fault, unreadable},
-};
-
-/// Opens `path` and gives its length. A pipe or a device has none, and opening one may never return.
-pub(crate) fn open_file(path: &Path) -> Result<(File, u64)> {
-    let failed = |error| fault(code::SYSTEM, path, format_args!("cannot be read: {error}"));
-    if !fs::metadata(path).map_err(failed)?.is_file() {
-        return Err(fault(code::SYSTEM, path, "cannot be read: it is not a regular file"));
-    }
-    let file = File::open(path).map_err(failed)?;
-    let len = file.metadata().map_err(failed)?.len();
-    Ok((file, len))
-}
+use crate::{disk::open_file, error::unreadable};
 
 #[derive(Debug)]
 pub(crate) struct Source {

@@ -39,7 +39,7 @@ pub struct Builder {
     /// The number of drafts being recorded.
     pub(crate) drafts: Cell<usize>,
     /// Whether it remakes a region, whose sizes are those of the program around it.
-    in_region: Cell<bool>,
+    pub(crate) in_region: Cell<bool>,
     /// Whether it remakes a program, whose state has been checked.
     remakes: Cell<bool>,
 }
@@ -316,7 +316,7 @@ impl Builder {
             refuse!(STATE_TYPE, "a program can update only the state that it has");
         };
         results.extend(unchanged.iter().chain(outputs).map(|port| port.1));
-        if results.is_empty() {
+        if results.is_empty() && !self.in_region.get() {
             refuse!(NO_OUTPUTS, "a program needs an output or some state, but has neither");
         }
         for (&(ref name, old, _), &new) in state.iter().zip(&results) {

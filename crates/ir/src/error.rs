@@ -67,6 +67,24 @@ pub mod code {
     pub const PORT_NAME: u16 = 190;
     /// A user's `check` does not hold.
     pub const CHECK: u16 = 191;
+    /// A file is not a saved program.
+    pub const NOT_A_PROGRAM: u16 = 192;
+    /// A saved program is of a later version, or has an operation that this release lacks.
+    pub const LATER_VERSION: u16 = 193;
+    /// A saved program has the wrong length or checksum.
+    pub const DAMAGED: u16 = 194;
+    /// What a saved program describes is malformed or ill-typed.
+    pub const INVALID_PROGRAM: u16 = 195;
+    /// A program is past a limit of the file format.
+    pub const FILE_LIMIT: u16 = 196;
+    /// A custom operation cannot be saved.
+    pub const CUSTOM_UNSAVED: u16 = 197;
+    /// A loader is not given a custom operation that the file has.
+    pub const CUSTOM_UNKNOWN: u16 = 198;
+    /// A program is too large to draw.
+    pub const DRAWING_LIMIT: u16 = 199;
+    /// The system cannot read or write a file.
+    pub const SYSTEM: u16 = 220;
 }
 
 /// Why a call was refused: a stable code, the broken rule, the operands and the caller's line.

@@ -29,6 +29,7 @@
 //! | `origin` | The line and the [`Scope`] that a node comes from |
 //! | `draft`, `inlining` | Cutting a region out of a builder, and recording a program into one |
 //! | `interpretation`, `cost`, `listing` | Running a program over any values, its [`Cost`], and its text |
+//! | [`file`](mod@file) | A program as bytes |
 //! | `graph`, `program`, `signature` | [`Graph`], [`Program`] and [`Signature`] |
 //! | `builder`, `term` | [`Builder`] and [`Term`], with which every rule is written |
 //! | `indexing` | Sorts, scans and scatters, and the methods that record them |
@@ -45,6 +46,7 @@ mod draft;
 mod effect;
 mod elementwise;
 mod error;
+pub mod file;
 mod fused;
 mod generalization;
 mod graph;

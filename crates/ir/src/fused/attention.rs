@@ -17,9 +17,9 @@ use crate::{
 /// How queries attend to keys: by default to all, with scores scaled by `1 / sqrt(width)`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Attention {
-    causal: bool,
+    pub(crate) causal: bool,
     /// The bits of an f64.
-    scale: Option<u64>,
+    pub(crate) scale: Option<u64>,
 }
 
 impl Attention {

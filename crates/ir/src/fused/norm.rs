@@ -14,9 +14,9 @@ use crate::{
 /// How a row is normalised. Its scale is `1 / sqrt(mean((x - mean)^2) + epsilon)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Norm {
-    centred: bool,
+    pub(crate) centred: bool,
     /// The bits of an f64.
-    epsilon: u64,
+    pub(crate) epsilon: u64,
 }
 
 impl Norm {

@@ -2,6 +2,7 @@
 
 mod compiled;
 mod data;
+mod file;
 mod generic;
 mod nan;
 mod transforms;
