@@ -30,6 +30,7 @@
 //! | `draft`, `inlining` | Cutting a region out of a builder, and recording a program into one |
 //! | `interpretation`, `cost`, `listing` | Running a program over any values, its [`Cost`], and its text |
 //! | [`file`](mod@file) | A program as bytes |
+//! | `drawing` | A program as a picture |
 //! | `graph`, `program`, `signature` | [`Graph`], [`Program`] and [`Signature`] |
 //! | `builder`, `term` | [`Builder`] and [`Term`], with which every rule is written |
 //! | `indexing` | Sorts, scans and scatters, and the methods that record them |
@@ -43,6 +44,7 @@ mod control;
 mod cost;
 mod custom;
 mod draft;
+mod drawing;
 mod effect;
 mod elementwise;
 mod error;
@@ -73,6 +75,7 @@ pub use control::{Control, ControlKind};
 pub use cost::Cost;
 pub use custom::{Custom, Extension, KernelInput, KernelOutput};
 pub use draft::{Draft, Extent};
+pub use drawing::MAX_DRAWN;
 pub use effect::Effect;
 pub use elementwise::Elementwise;
 pub use error::{Error, Result, code};

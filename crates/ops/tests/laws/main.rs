@@ -11,7 +11,7 @@
 //! | `comparison` | When two results agree |
 //! | `page` | `docs/operations.md` against the table |
 //! | `recipe` | Random programs |
-//! | `arithmetic`, `refusals`, `same_bits`, `derivatives`, `batching`, `control`, `names`, `trees`, `programs`, `families` | The laws |
+//! | `arithmetic`, `refusals`, `same_bits`, `derivatives`, `batching`, `control`, `names`, `trees`, `programs`, `saving`, `families` | The laws |
 
 mod arithmetic;
 mod batching;
@@ -28,6 +28,7 @@ mod recipe;
 mod refusals;
 mod rows;
 mod same_bits;
+mod saving;
 mod table;
 mod trees;
 
@@ -43,5 +44,6 @@ lawgrad_laws::main!(
     names::laws(),
     trees::laws(),
     programs::laws(),
+    saving::laws(),
     families::laws(),
 );
