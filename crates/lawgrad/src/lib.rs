@@ -44,4 +44,5 @@ pub mod prelude {
 #[doc = include_str!("../../../docs/programs.md")]
 #[doc = include_str!("../../../docs/training.md")]
 #[doc = include_str!("../../../docs/files.md")]
+#[doc = include_str!("../../../docs/saved-programs.md")]
 struct Manual;

@@ -119,8 +119,6 @@ impl<'a> Decoder<'a> {
             if self.records > 0 {
                 self.regions.push((Region::new(function)?, self.values - before));
             } else if self.rest.is_empty() {
-                // No region may have a size of its own either.
-                function.signature().check_determined(mem::take(&mut self.symbols))?;
                 return Ok(function);
             } else {
                 return Err(invalid("its description goes on after its last record"));

@@ -79,7 +79,7 @@ pub(super) fn blanks() -> HashMap<&'static str, Primitive> {
     all.extend(Permutation::identity(0).map(P::Permute));
     let casts = [Elementwise::Cast(dtype), Elementwise::Bitcast(dtype)];
     all.extend(Elementwise::ALL.iter().chain(&casts).copied().map(P::Elementwise));
-    let reductions = [Reduce::Sum, Reduce::Product, Reduce::Max, Reduce::Min];
+    let reductions = [Reduce::Sum, Reduce::Unbroadcast, Reduce::Product, Reduce::Max, Reduce::Min];
     all.extend(reductions.map(|op| P::Reduce(op, AxisSet::EMPTY)));
     let scans = [Scan::Sum, Scan::Product, Scan::ProductBefore, Scan::Recurrence];
     all.extend(scans.map(|op| P::Scan(op, 0, false)));

@@ -164,7 +164,7 @@ fn derivatives(case: &Case, x: Vec<Value>) -> Vec<Value> {
 }
 
 /// The type of `x` with a name for each size but some 1s. Equal sizes have one name.
-fn symbolic(source: &mut Source, x: &Array) -> Result<Type> {
+pub(crate) fn symbolic(source: &mut Source, x: &Array) -> Result<Type> {
     let name = |&size: &usize| match size {
         1 if source.chance(0.7) => "1".into(),
         _ => format!("n{size}"),

@@ -13,7 +13,7 @@ use crate::{
     draw::{Draw, Mode},
     model::{Array, host, tensors},
     recipe::{Recipe, Style},
-    rows,
+    rows, same_bits,
     table::{Row, for_each},
 };
 
@@ -58,7 +58,8 @@ pub(crate) fn laws() -> Vec<Law> {
                 let traced =
                     |types| trace(types, |x: Vec<Value>| totals(case.operation.on_values(&x)));
                 let fixed = tensors(&case.operands).types();
-                let types = if source.bool() { symbolic(&case.operands)? } else { fixed.clone() };
+                let types =
+                    if source.bool() { symbolic(source, &case.operands)? } else { fixed.clone() };
                 survives_changes(source, traced(types).or_else(|_| traced(fixed))?.program())
             },
         ),
@@ -110,11 +111,8 @@ fn same_nodes(found: &ir::Program, expected: &ir::Program) -> Check {
     Ok(())
 }
 
-/// The types of `arrays`, with a name for each size above 1.
-fn symbolic(arrays: &[Array]) -> Result<Vec<Type>> {
-    let name = |&size: &usize| if size < 2 { size.to_string() } else { format!("n{size}") };
-    let sizes = |x: &Array| Vec::from_iter(x.shape.iter().map(name)).join(", ");
-    arrays.iter().map(|x| ty(&format!("{}[{}]", x.dtype, sizes(x)))).collect()
+fn symbolic(source: &mut Source, arrays: &[Array]) -> Result<Vec<Type>> {
+    arrays.iter().map(|x| same_bits::symbolic(source, x)).collect()
 }
 
 fn operation_identity(source: &mut Source, row: &Row, turn: usize) -> Check {
@@ -128,7 +126,7 @@ fn operation_identity(source: &mut Source, row: &Row, turn: usize) -> Check {
         })
     };
     // Parameters that were drawn for these sizes need not suit all sizes.
-    if let Ok(traced) = traced(symbolic(&case.operands)?) {
+    if let Ok(traced) = traced(symbolic(source, &case.operands)?) {
         identity(traced.program(), &operands)?;
     }
     identity(&traced(operands.types())?.program().bind(&operands)?, &[])

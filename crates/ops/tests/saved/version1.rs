@@ -59,7 +59,7 @@ pub(crate) fn names(program: &ir::Program) -> BTreeSet<&'static str> {
 #[test]
 fn it_loads_and_gives_its_results() -> Result<()> {
     let program = Program::from_bytes_with(FILE, customs)?;
-    assert_eq!(names(&program).len(), 145);
+    assert_eq!(names(&program).len(), 152);
     assert!(program.to_string().contains("\nouter:\n  inner:\n"));
     let (found, pinned) = (results(&program)?, include_str!("version1.txt"));
     found.lines().zip(pinned.lines()).for_each(|(found, pinned)| assert_eq!(found, pinned));
