@@ -9,13 +9,14 @@ import json
 import statistics
 from time import perf_counter
 
+import adam
 import eager
 import fused
 import train
 import transform
 from workload import Call, Group
 
-WORKLOADS: Group = train.WORKLOADS | transform.WORKLOADS | fused.WORKLOADS | eager.WORKLOADS
+WORKLOADS: Group = train.WORKLOADS | adam.WORKLOADS | transform.WORKLOADS | fused.WORKLOADS | eager.WORKLOADS
 
 TOTAL_S = 2.0
 SAMPLE_S = 2e-3

@@ -1,5 +1,6 @@
 //! The workloads, one module a group. Each matches the one of the same name in `peers/`.
 
+mod adam;
 mod data;
 mod eager;
 mod fused;
@@ -8,6 +9,13 @@ mod transform;
 
 fn main() -> anyhow::Result<()> {
     lawgrad_benches::run(
-        &[train::WORKLOADS, transform::WORKLOADS, fused::WORKLOADS, eager::WORKLOADS].concat(),
+        &[
+            train::WORKLOADS,
+            adam::WORKLOADS,
+            transform::WORKLOADS,
+            fused::WORKLOADS,
+            eager::WORKLOADS,
+        ]
+        .concat(),
     )
 }

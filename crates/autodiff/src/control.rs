@@ -11,6 +11,7 @@ use lawgrad_ir::{
 
 use crate::{
     flags::{chosen, fixpoint, scattered},
+    hoisting::{Known, record_step},
     sweep::{Derivatives, Mode, forward},
     transpose::nonlinear,
     user,
@@ -150,6 +151,7 @@ impl<'b> Loop<'_, 'b> {
     fn split(&self) -> Vec<Term<'b>> {
         let (x, builder) = (self.x, self.x[0].builder());
         let (carries, sequences) = self.kind.loop_counts();
+        let varying = carries + sequences;
         let (first, mut linear) = (builder.graph().nodes().len(), None);
         let mut primal = builder.draft(self.region.argument_types().cloned().collect(), |a| {
             let results = Inlining::quiet().inline(builder, self.region, a);
@@ -176,17 +178,30 @@ impl<'b> Loop<'_, 'b> {
             places.iter().filter_map(|place| place.map(|at| x[1 + at]).or_else(|| kept.next()));
         let whole: Vec<_> = whole.collect();
         let varies: Vec<_> =
-            places.iter().map(|place| place.is_none_or(|at| at < carries + sequences)).collect();
+            places.iter().map(|place| place.is_none_or(|at| at < varying)).collect();
 
-        let ([of_carries, of_sequences], values) = (self.varying(), chosen(&whole, &varies));
-        let kind = self.kind.with_counts(of_carries.len(), of_sequences.len() + values.len());
-        builder.control_of(kind, &[&x[..1], &of_carries, &of_sequences, &values].concat(), |a| {
-            let (t, values) = a.split_at(of_carries.len() + of_sequences.len());
-            let fixed = self.t[carries + sequences..].iter().flatten().copied();
-            let values = scattered(values.to_vec(), &varies).into_iter().zip(&whole);
-            let values = values.map(|(step, &whole)| step.unwrap_or(whole));
-            let arguments: Vec<_> = t.iter().copied().chain(fixed).chain(values).collect();
-            Inlining::default().inline(builder, linear, &arguments)
-        })
+        let [of_carries, of_sequences] = self.varying();
+        let mut operands = [&x[..1], &of_carries, &of_sequences, &chosen(&whole, &varies)].concat();
+        let (carries, moving) = (of_carries.len(), of_carries.len() + of_sequences.len());
+        let types = operands[1..].iter().enumerate();
+        let types = types.map(|(index, x)| if index < carries { x.ty() } else { x.slice_type() });
+        let (count, mut gained) = (x[0].shape().dims()[1].clone(), Vec::new());
+        let mut step = builder.draft(types.collect(), |a| {
+            let fixed = self.t[varying..].iter().flatten().map(|&t| (t, Known::Fixed(true)));
+            let values = scattered(a[moving..].to_vec(), &varies).into_iter().zip(&whole);
+            let values = values.map(|(one, &all)| {
+                one.map_or((all, Known::Fixed(false)), |one| (one, Known::Stacked(all)))
+            });
+            let arguments =
+                a[..moving].iter().map(|&t| (t, Known::Nothing)).chain(fixed).chain(values);
+            record_step(linear, &count, arguments.collect(), &mut gained)
+        });
+        step.parameters.extend(gained.iter().map(|pair| pair.0));
+        operands.extend(gained.iter().map(|pair| pair.1));
+        builder.control(
+            self.kind.with_counts(carries, operands.len() - 1 - carries),
+            &operands,
+            vec![step],
+        )
     }
 }

@@ -22,6 +22,7 @@
 //! | `transpose` | The transpose of each linear one |
 //! | `elementwise`, `fused`, `spatial`, `linalg` | Both, for the primitives of each family |
 //! | `control`, `control_transpose` | Both, for branches, loops and checkpoints |
+//! | `hoisting` | A weight's gradient, taken out of a scan's steps |
 //! | `user` | Both, from a rule that a user wrote |
 //! | `batching` | [`vmap`] |
 //! | `flags` | Lists of which only some entries count |
@@ -34,6 +35,7 @@ mod control_transpose;
 mod elementwise;
 mod flags;
 mod fused;
+mod hoisting;
 mod linalg;
 mod spatial;
 mod sweep;

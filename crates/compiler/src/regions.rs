@@ -1,6 +1,6 @@
 //! Rewrites of branches and loops. What lies inside a region is simplified when that is compiled.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, iter::successors};
 
 use lawgrad_ir::{
     Builder, Control, ControlKind, Extent, Inlining, Node, Primitive, Program, Region, Result,
@@ -103,9 +103,11 @@ fn prune(program: &Program) -> Result<Program> {
         }
         let mut needed = vec![true; node.args.len()];
         if let Some(control) = control(node) {
+            let twins = twins(control, &wanted);
+            twins.iter().for_each(|&(later, _)| wanted[later] = false);
             needed.truncate(control.kind.steering());
             needed.extend(needs(control, &mut wanted));
-            kept.insert(node.result(), (wanted, needed.clone()));
+            kept.insert(node.result(), (wanted, needed.clone(), twins));
         }
         node.args.iter().zip(needed).for_each(|(var, needed)| used[var.index()] |= needed);
     }
@@ -114,7 +116,8 @@ fn prune(program: &Program) -> Result<Program> {
         program,
         |_, ty, declare| declare(ty.clone()),
         |node, operands| {
-            let (Some(control), Some((wanted, needed))) = (control(node), kept.get(&node.result()))
+            let (Some(control), Some((wanted, needed, twins))) =
+                (control(node), kept.get(&node.result()))
             else {
                 return builder.repeat(node, operands);
             };
@@ -123,10 +126,30 @@ fn prune(program: &Program) -> Result<Program> {
                 let unused = || builder.placeholder(program.graph().ty(var).clone());
                 wanted.then(|| results.next()).flatten().unwrap_or_else(unused)
             });
-            each.collect()
+            let mut results: Terms<'_> = each.collect();
+            twins.iter().for_each(|&(later, first)| results[later] = results[first]);
+            results
         },
     );
     builder.finish()
+}
+
+/// Each `wanted` output of a scan that is the same value as an earlier one, with that one.
+fn twins(control: &Control, wanted: &[bool]) -> Vec<(usize, usize)> {
+    let ControlKind::Scan { carries, .. } = control.kind else { return Vec::new() };
+    let (graph, mut firsts) = (control.regions[0].graph(), HashMap::new());
+    let source = |&var: &Var| {
+        let node = graph.node_of(var);
+        let is_view =
+            matches!(node.primitive(), Some(Primitive::Reshape(_) | Primitive::Broadcast(_)));
+        node.args.first().copied().filter(|&x| is_view && graph.ty(x) == graph.ty(var))
+    };
+    let outputs =
+        control.regions[0].results().iter().enumerate().skip(carries).filter(|x| wanted[x.0]);
+    let pairs = outputs.map(|(index, &var)| {
+        (index, *firsts.entry(successors(Some(var), source).last()).or_insert(index))
+    });
+    pairs.filter(|(index, first)| index != first).collect()
 }
 
 /// The arguments that the `wanted` results need. Those gain the carries among them, and a loop's flag.

@@ -33,7 +33,8 @@ pub enum Rewrite {
     ShareRepeats,
     /// Scans that make the same carries from the same operands become one, with all their outputs.
     MergeScans,
-    /// A branch or a loop loses the results that nothing uses, and what only they need.
+    /// A branch or a loop loses the results that nothing uses, and what only they need. A scan
+    /// stacks a value once.
     PruneRegions,
 }
 

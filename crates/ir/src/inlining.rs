@@ -40,17 +40,26 @@ impl<'a, 'b> Inlining<'a, 'b> {
         region: &Program,
         arguments: &[Term<'b>],
     ) -> Vec<Term<'b>> {
-        let results = region.interpret(arguments.iter().copied(), |call, operands| {
-            let Origin { location, scope } = call.origin();
-            let scope = match self.scope.path() {
-                Some(_) => self.scope.enter(scope.path().unwrap_or_default())?,
-                None => scope.clone(),
-            };
-            let origin = Origin { location, scope };
-            let results = builder.with_origin(origin, || self.node(builder, call, operands))?;
-            builder.status().map(|()| results)
-        });
+        let results =
+            region.interpret(arguments.iter().copied(), |call, x| self.repeat(builder, call, x));
         results.unwrap_or_else(|error| vec![builder.fail(error); region.results().len()])
+    }
+
+    /// The results of one node of a program on `operands`, at its own line.
+    pub fn repeat(
+        &self,
+        builder: &'b Builder,
+        call: Call<'_>,
+        operands: &[Term<'b>],
+    ) -> Result<Terms<'b>> {
+        let Origin { location, scope } = call.origin();
+        let scope = match self.scope.path() {
+            Some(_) => self.scope.enter(scope.path().unwrap_or_default())?,
+            None => scope.clone(),
+        };
+        let results = builder
+            .with_origin(Origin { location, scope }, || self.node(builder, call, operands))?;
+        builder.status().map(|()| results)
     }
 
     /// The results of `program` on `arguments`, at the sizes that those give its symbols. Its

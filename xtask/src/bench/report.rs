@@ -6,6 +6,9 @@ use crate::table;
 /// How many times faster than the fastest peer each workload is meant to be, at least.
 const GOALS: &[(&str, f64)] = &[
     ("train/mlp", 3.0),
+    ("train/small", 5.0),
+    ("train/cnn", 3.0),
+    ("train/gpt", 2.0),
     ("transform/per_example", 2.0),
     ("transform/ode", 2.0),
     ("transform/newton", 2.0),

@@ -6,7 +6,7 @@
 mod control;
 mod primitives;
 
-use lawgrad_ir::{Builder, ControlKind, Extent, Op, Primitive, Region, Term, Terms};
+use lawgrad_ir::{Builder, ControlKind, Extent, Inlining, Primitive, Region, Term, Terms};
 use lawgrad_shape::{Expr, Shape};
 use smallvec::SmallVec;
 
@@ -78,23 +78,17 @@ impl<'b> Batch<'b> {
     fn run(&self, region: &Region, arguments: Vec<Lane<'b>>) -> Vec<Lane<'b>> {
         let builder = self.builder;
         let results = region.interpret(arguments, |call, x| {
-            let results = builder.with_origin(call.origin().clone(), || match call.op() {
-                Op::Apply(primitive) if x.iter().any(|lane| lane.batched) => {
-                    self.rule(primitive, call, x)
-                }
-                Op::Apply(primitive) => {
-                    let operands: Terms<'b> = x.iter().map(|lane| lane.term).collect();
-                    Ok(builder
-                        .apply(primitive.clone(), &operands)
-                        .into_iter()
-                        .map(Lane::shared)
-                        .collect())
-                }
-                Op::Constant(tensor) => {
-                    Ok([Lane::shared(builder.constant(tensor.clone()))][..].into())
-                }
-                Op::Input => unreachable!("an input is not a call"),
-            });
+            let Some(primitive) = call.primitive().filter(|_| x.iter().any(|lane| lane.batched))
+            else {
+                let operands: Terms<'b> = x.iter().map(|lane| lane.term).collect();
+                return Ok(Inlining::default()
+                    .repeat(builder, call, &operands)?
+                    .into_iter()
+                    .map(Lane::shared)
+                    .collect());
+            };
+            let results =
+                builder.with_origin(call.origin().clone(), || self.rule(primitive, call, x));
             builder.status().and(results)
         });
         results

@@ -69,6 +69,29 @@ fn a_recurrence_is_the_same_program_at_any_length() -> Result<()> {
 }
 
 #[test]
+fn a_recurrent_weight_gets_the_gradient_of_the_unrolled_loop() -> Result<()> {
+    let ramp = |shape: &[usize]| {
+        Tensor::arange(DType::F64, shape.iter().product::<usize>())?.sin()?.reshape(shape)
+    };
+    let x = [ramp(&[3, 3])?, ramp(&[3])?, ramp(&[4, 2, 3])?];
+    let slopes = |x: &[Value], unrolled: bool| {
+        let (weight, bias) = grad(&(x[0], x[1]), |&(w, b)| {
+            let step = |h: Value, x: Value| (h.matmul(w.t()) + b + w.matmul(x.t()).t()).tanh();
+            let first = x[2].select(0, 0);
+            let last = match unrolled {
+                true => x[2].unbind::<4>(0).into_iter().fold(first, step),
+                false => scan(first, &x[2], |h, x| (step(h, x), ())).0,
+            };
+            last.square().sum(..)
+        });
+        weight.append(0, bias.unsqueeze(0))
+    };
+    let distance = both(&x, |x| (slopes(x, false) / slopes(x, true) - 1).abs().max(..))?;
+    assert!(distance.item::<f64>()? < 1e-12, "{distance}");
+    Ok(())
+}
+
+#[test]
 fn a_checkpoint_trades_time_for_memory() -> Result<()> {
     let traced = |saves: bool| {
         trace(ty("f32[n]")?, |x| {

@@ -66,6 +66,7 @@ impl Flow {
             Self::Add => x * 0.5 + y,
             Self::Scale => x * y.sin(),
             Self::Mix if x.rank() == 2 => x.matmul(y.t()).tanh().matmul(y) * 0.25,
+            Self::Mix if x.rank() == 1 => x.matmul(y.outer(y).sin()) * 0.25 + y.sum(..),
             Self::Mix => x - (x * y).sum(keep(..)).cos(),
             Self::CustomJvp | Self::CustomVjp if plain => x.sin() * y,
             Self::CustomJvp => custom_jvp(&x, |x| x.sin(), |x, _, &t| t * x.cos()) * y,
