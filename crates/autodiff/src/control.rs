@@ -5,6 +5,8 @@
 //! instead: one that keeps, for each step, the values that the derivative uses, and a linear one that
 //! reads them.
 
+use std::collections::HashMap;
+
 use lawgrad_ir::{
     Control, ControlKind, Extent, Inlining, Node, Primitive, Region, Result, Term, refuse,
 };
@@ -166,11 +168,10 @@ impl<'b> Loop<'_, 'b> {
         let Some(linear) = regions.first() else { return Vec::new() };
 
         // What the linear step uses is a sequence or a constant of the scan, or has to be kept.
-        let place = |value: &Term<'b>| {
-            let index = primal.parameters.iter().position(|a| a.var() == value.var());
-            index.filter(|&index| index >= carries)
-        };
-        let places: Vec<_> = used.iter().map(place).collect();
+        let own: HashMap<_, _> =
+            primal.parameters.iter().map(|a| a.var()).zip(0..).skip(carries).collect();
+        let places: Vec<Option<usize>> =
+            used.iter().map(|value| own.get(&value.var()).copied()).collect();
         let is_kept: Vec<_> = places.iter().map(Option::is_none).collect();
         primal.results.extend(chosen(&used, &is_kept));
         let mut kept = builder.control(self.kind, x, vec![primal]).into_iter().skip(carries);

@@ -1,10 +1,11 @@
 //! Rewrites that keep every bit. There is no reassociation, and no algebra that IEEE 754 lacks.
 
-use std::collections::HashMap;
+use std::hash::BuildHasher;
 
 use lawgrad_ir::{Builder, Control, ControlKind, Op, Primitive, Program, Result, Term, Terms, Var};
 use lawgrad_shape::{Expr, Permutation, Window};
 use lawgrad_tensor_core::HostTensor;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
 use crate::regions;
@@ -70,7 +71,7 @@ pub fn simplify(
         uses[view] = uses[view].max(uses[operand]);
     }
     let builder = Builder::new();
-    let mut pass = Pass { builder: &builder, rewrites, evaluate, seen: HashMap::new() };
+    let mut pass = Pass { builder: &builder, rewrites, evaluate, seen: FxHashMap::default() };
     builder.rebuild(
         program,
         |_, ty, declare| declare(ty.clone()),
@@ -91,14 +92,12 @@ pub fn simplify(
     regions::rewrite(builder.finish()?, rewrites)
 }
 
-/// A primitive with its operands.
-type Call = (Primitive, SmallVec<[Option<Var>; 4]>);
-
 pub(crate) struct Pass<'b, 'a> {
     builder: &'b Builder,
     rewrites: &'a [Rewrite],
     evaluate: &'a Evaluator<'a>,
-    seen: HashMap<Call, Terms<'b>>,
+    /// A result of what has been recorded, by the hash of its primitive and its operands.
+    seen: FxHashMap<u64, Var>,
 }
 
 impl<'b> Pass<'b, '_> {
@@ -126,7 +125,8 @@ impl<'b> Pass<'b, '_> {
     /// The primitive that made `term`, and its operands.
     pub(crate) fn maker(&self, term: Term<'b>) -> Option<(Primitive, Terms<'b>)> {
         let graph = self.builder.graph();
-        let node = graph.node_of(term.var()?);
+        // No rewrite looks through a loop or a long concatenation, which may have many users too.
+        let node = Some(graph.node_of(term.var()?)).filter(|node| node.args.len() <= 4)?;
         Some((
             node.primitive()?.clone(),
             node.args.iter().map(|&var| self.builder.term(var)).collect(),
@@ -153,8 +153,18 @@ impl<'b> Pass<'b, '_> {
         if !self.rewrites.contains(&Rewrite::ShareRepeats) || primitive.has_effect() {
             return self.builder.apply(primitive, x);
         }
-        let entry = self.seen.entry((primitive, x.iter().map(|term| term.var()).collect()));
-        entry.or_insert_with_key(|(primitive, _)| self.builder.apply(primitive.clone(), x)).clone()
+        let args: SmallVec<[Var; 4]> = x.iter().filter_map(|term| term.var()).collect();
+        let hash = FxBuildHasher.hash_one((&primitive, &args));
+        if let Some(&known) = self.seen.get(&hash) {
+            let graph = self.builder.graph();
+            let node = graph.node_of(known);
+            if node.primitive() == Some(&primitive) && node.args == args {
+                return node.results().map(|var| self.builder.term(var)).collect();
+            }
+        }
+        let results = self.builder.apply(primitive, x);
+        self.seen.extend(results[0].var().map(|var| (hash, var)));
+        results
     }
 
     fn rewrite(

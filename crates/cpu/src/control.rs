@@ -5,7 +5,7 @@
 //! can. A step's outputs are made where they will stay.
 
 use std::{
-    mem,
+    fmt, mem,
     ops::Range,
     sync::{Arc, Mutex, PoisonError},
 };
@@ -19,7 +19,7 @@ use lawgrad_transforms::engine;
 use smallvec::SmallVec;
 
 use crate::{
-    binding::Binding,
+    binding::{Binding, Prepared},
     routines::{Routine, byte_range},
     runner::{Memory, Runner, emptied},
     task::Operand,
@@ -57,6 +57,21 @@ impl Regions {
             frames: frames.collect::<Result<_>>()?,
             table: Mutex::default(),
         })
+    }
+}
+
+/// A line for each step, with the steps of its regions indented under it.
+impl fmt::Display for Runner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (line, code) in self.plan().to_string().lines().zip(&self.codes) {
+            writeln!(f, "{line}")?;
+            let Prepared::Regions(Regions { runners, .. }) = code else { continue };
+            for (index, runner) in runners.iter().enumerate() {
+                f.write_str(if index == 0 { "" } else { "else\n" })?;
+                runner.to_string().lines().try_for_each(|line| writeln!(f, "  {line}"))?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,7 +1,10 @@
 //! A program's plans: one for contiguous inputs, and one for each way that large ones have come
 //! transposed, since reading those where they lie costs less than copying them.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    fmt,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use lawgrad_compiler::{Growth, Plan};
 use lawgrad_ir::{Program, Result, Signature};
@@ -100,6 +103,13 @@ impl Executable {
         let runner = Arc::new(Runner::compile(&program).ok()?);
         variants.push((orders.clone(), runner.clone()));
         Some(runner)
+    }
+}
+
+/// Its steps on contiguous inputs.
+impl fmt::Display for Executable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.plain.fmt(f)
     }
 }
 

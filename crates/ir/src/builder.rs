@@ -1,6 +1,7 @@
 //! The one way to make a graph.
 
 use std::{
+    borrow::Cow,
     cell::{Cell, Ref, RefCell},
     collections::BTreeSet,
     mem,
@@ -171,7 +172,7 @@ impl Builder {
             let rule = format_args!("a program can have at most {MAX_NODES} operations");
             return smallvec![self.fail(Error::new(code::TOO_MANY_NODES, rule))];
         }
-        let node = graph.push(op, args, types, self.origin());
+        let node = graph.push(op, args, types.into_iter().map(Cow::Owned), self.origin());
         if node.has_effect() {
             self.effects.borrow_mut().push(node.result());
         }
@@ -335,9 +336,11 @@ impl Builder {
         let arguments: Vec<Var> = state.iter().chain(inputs).map(|port| port.1).collect();
         let effects = self.effects.borrow();
         let roots = arguments.iter().chain(&results).chain(&*effects);
-        let (mut kept, mut renamed) = (Graph::default(), vec![Var(0); graph.var_count()]);
+        let needed = graph.needed(0, roots.copied());
+        let (mut kept, mut renamed) =
+            (Graph::with_capacity(needed.len()), vec![Var(0); graph.var_count()]);
         let (mut symbols, mut declared) = (BTreeSet::new(), 0);
-        for index in graph.needed(0, roots.copied()) {
+        for index in needed {
             let node = &graph.nodes()[index];
             declared += usize::from(matches!(node.op, Op::Input));
             let copy = kept.copy(&graph, node, |var| renamed[var.index()]);

@@ -4,8 +4,9 @@
 //! recorded before. Its nodes are then copied into a graph of their own. The originals stay behind
 //! as dead code, except those that a loop computes once, before it starts.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{borrow::Cow, collections::BTreeSet};
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::{
@@ -71,7 +72,7 @@ impl Builder {
             parameters: vars(&draft.parameters),
             results: vars(&draft.results),
             draft,
-            inside: BTreeSet::new(),
+            inside: Vec::new(),
         });
         let mut cuts: Vec<_> = cuts.collect();
         let enclosed = self.status().and_then(|()| {
@@ -92,8 +93,8 @@ struct Cut<'a, 'b> {
     draft: &'a Draft<'b>,
     parameters: Vec<Var>,
     results: Vec<Var>,
-    /// The indices of the nodes to copy.
-    inside: BTreeSet<usize>,
+    /// The indices of the nodes to copy, in order.
+    inside: Vec<usize>,
 }
 
 impl Cut<'_, '_> {
@@ -107,7 +108,7 @@ impl Cut<'_, '_> {
         let first = self.draft.first;
         let mut pending: Vec<Var> =
             self.results.iter().chain(&self.draft.effects).copied().collect();
-        let mut varying = HashSet::new();
+        let mut varying = FxHashSet::default();
         if extent == Extent::Varying {
             for index in graph.needed(first, pending.iter().copied()) {
                 let node = &graph.nodes()[index];
@@ -117,7 +118,8 @@ impl Cut<'_, '_> {
                 }
             }
         }
-        let parameters: HashSet<Var> = self.parameters.iter().copied().collect();
+        let parameters: FxHashSet<Var> = self.parameters.iter().copied().collect();
+        let mut inside = FxHashSet::default();
         while let Some(var) = pending.pop() {
             let (index, node) = (graph.maker(var), graph.node_of(var));
             let belongs = match (node.primitive(), extent) {
@@ -133,10 +135,12 @@ impl Cut<'_, '_> {
                 captures.insert(var);
             } else if matches!(node.op, Op::Input) {
                 return Err(escaped());
-            } else if self.inside.insert(index) {
+            } else if inside.insert(index) {
                 pending.extend(&node.args);
             }
         }
+        self.inside.extend(inside);
+        self.inside.sort_unstable();
         Ok(())
     }
 
@@ -146,11 +150,15 @@ impl Cut<'_, '_> {
         captures: &BTreeSet<Var>,
         mut signature: Signature,
     ) -> Result<Region> {
-        let (mut graph, mut renamed) = (Graph::default(), HashMap::new());
+        let (mut graph, mut renamed) = (
+            Graph::with_capacity(self.parameters.len() + captures.len() + self.inside.len()),
+            FxHashMap::default(),
+        );
         let port = |&var: &Var| Port { name: String::new(), ty: source.ty(var).clone() };
         let mut arguments = Vec::new();
         for var in self.parameters.iter().chain(captures) {
-            let (ty, origin) = (source.ty(*var).clone(), source.node_of(*var).origin.clone());
+            let (ty, origin) =
+                (Cow::Borrowed(source.ty(*var)), source.node_of(*var).origin.clone());
             arguments.push(graph.push(Op::Input, SmallVec::new(), [ty], origin).result());
             renamed.insert(*var, arguments[arguments.len() - 1]);
             signature.inputs.push(port(var));

@@ -1,6 +1,6 @@
 //! An SSA graph in an arena. Every node follows its operands, so no walk needs recursion.
 
-use std::{fmt, ops::Range};
+use std::{borrow::Cow, fmt, ops::Range};
 
 use lawgrad_storage::DType;
 use lawgrad_tensor_core::HostTensor;
@@ -81,8 +81,10 @@ impl Node {
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     nodes: Vec<Node>,
-    /// The node and the type of each variable.
-    vars: Vec<(u32, Type)>,
+    /// For each variable, the index of its node and that of its type.
+    vars: Vec<(u32, u32)>,
+    /// A result that has the type of one of its first operands shares it.
+    types: Vec<Type>,
 }
 
 impl Graph {
@@ -99,7 +101,7 @@ impl Graph {
     /// The type of `var`, which must be of this graph.
     #[inline]
     pub fn ty(&self, var: Var) -> &Type {
-        &self.vars[var.index()].1
+        &self.types[self.vars[var.index()].1 as usize]
     }
 
     /// The index of the node that makes `var`, which must be of this graph.
@@ -155,19 +157,33 @@ impl Graph {
         rename: impl Fn(Var) -> Var,
     ) -> &Node {
         let args = node.args.iter().copied().map(rename).collect();
-        let types = node.results().map(|var| source.ty(var).clone());
+        let types = node.results().map(|var| Cow::Borrowed(source.ty(var)));
         self.push(node.op.clone(), args, types, node.origin.clone())
     }
 
-    pub(crate) fn push(
+    /// A graph with room for so many nodes.
+    pub(crate) fn with_capacity(nodes: usize) -> Self {
+        Self {
+            nodes: Vec::with_capacity(nodes),
+            vars: Vec::with_capacity(nodes),
+            types: Vec::new(),
+        }
+    }
+
+    pub(crate) fn push<'a>(
         &mut self,
         op: Op,
         args: SmallVec<[Var; 4]>,
-        types: impl IntoIterator<Item = Type>,
+        types: impl IntoIterator<Item = Cow<'a, Type>>,
         origin: Origin,
     ) -> &Node {
         let (index, first) = (self.nodes.len(), self.vars.len() as u32);
-        self.vars.extend(types.into_iter().map(|ty| (index as u32, ty)));
+        for ty in types {
+            let mut known = args.iter().take(3).map(|var| self.vars[var.index()].1);
+            let known = known.find(|&known| self.types[known as usize] == *ty.as_ref());
+            self.vars.push((index as u32, known.unwrap_or(self.types.len() as u32)));
+            self.types.extend(known.is_none().then(|| ty.into_owned()));
+        }
         self.nodes.push(Node { op, args, origin, results: first..self.vars.len() as u32 });
         &self.nodes[index]
     }

@@ -8,7 +8,7 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use lawgrad_ir::{AxisNames, Builder, Result, Term, Type, Var};
+use lawgrad_ir::{AxisNames, Builder, Error, Result, Term, Type, Var};
 use lawgrad_shape::{Expr, Symbol};
 use smallvec::SmallVec;
 
@@ -84,14 +84,21 @@ impl Trace {
 
     /// Runs the `body` of the operation `name`. Its errors show that name and the operands that the
     /// user gave, and not those of the primitive inside it that failed.
+    #[inline]
     pub(crate) fn operation<R>(&self, name: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
-        self.builder.status()?;
-        self.operands.borrow_mut().clear();
+        self.begin()?;
         let result = body();
-        let Some(error) = self.builder.take_error().or_else(|| result.as_ref().err().cloned())
-        else {
-            return result;
-        };
+        self.explain(name, result.as_ref().err()).and(result)
+    }
+
+    fn begin(&self) -> Result<()> {
+        self.operands.borrow_mut().clear();
+        self.builder.status()
+    }
+
+    /// The builder's error, or else `own`, as one of the operation `name`.
+    fn explain(&self, name: &str, own: Option<&Error>) -> Result<()> {
+        let Some(error) = self.builder.take_error().or_else(|| own.cloned()) else { return Ok(()) };
         if let Some(lineup) = &*self.lineup.borrow() {
             return Err(error.within(name, &lineup.operands));
         }

@@ -166,7 +166,7 @@ impl<I, O, S: Tree<Tensor>> Compiled<I, O, Mutable<S>> {
 
 impl fmt::Display for CompiledProgram {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self.executable.plan(), f)
+        fmt::Display::fmt(&self.executable, f)
     }
 }
 
