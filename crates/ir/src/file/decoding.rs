@@ -2,7 +2,7 @@
 //! comes before the function that holds it.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, hash_map::Entry},
     mem,
     panic::Location,
     sync::Arc,
@@ -246,10 +246,10 @@ impl<'a> Decoder<'a> {
 
     fn scope(&mut self) -> Result<Scope> {
         let (place, path) = self.word()?;
-        if !self.scopes.contains_key(&place) {
-            self.scopes.insert(place, Scope::default().enter(&path)?);
-        }
-        Ok(self.scopes[&place].clone())
+        Ok(match self.scopes.entry(place) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(Scope::default().enter(&path)?).clone(),
+        })
     }
 }
 
