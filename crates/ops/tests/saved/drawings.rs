@@ -45,7 +45,7 @@ fn assert_tidy(svg: &str) {
 fn the_manual_is_current() -> Result<()> {
     let (weight, head) = (Tensor::from_array([[0f32; 8]; 8])?, Tensor::from_array([[0f32; 3]; 8])?);
     let traced = trace((ty("f32[8]")?, ty("f32[steps, 8]")?), |(h, xs)| {
-        let xs = scope("normalize", || (xs - xs.mean(0)) / xs.std(0, 1));
+        let xs = scope("squash", || xs / (xs.abs() + 1));
         let (last, all) = scan(h, &xs, |h, x| {
             let next = ((h * &weight).sum(1) + x * 0.5).tanh();
             (next, next)
