@@ -18,7 +18,7 @@
 //! ```
 //!
 //! Modules: `cpu` (the settings and their defaults), `simd` (levels and dispatch), `pool` (the
-//! workers), `split` (disjoint parts of an output), `prefetch` and `error`.
+//! workers), `split` (disjoint parts of an output), `runs` (the rows of a tile), `prefetch` and `error`.
 
 mod cpu;
 mod error;
@@ -26,6 +26,8 @@ mod error;
 mod pool;
 #[allow(unsafe_code)]
 mod prefetch;
+#[allow(unsafe_code)]
+mod runs;
 mod simd;
 #[allow(unsafe_code)]
 mod split;
@@ -33,7 +35,8 @@ mod split;
 pub use cpu::{Cpu, MAX_THREADS};
 pub use error::Error;
 pub use fearless_simd;
-pub use prefetch::{prefetch, prefetch_to_write};
+pub use prefetch::{Region, prefetch};
+pub use runs::{Patch, Runs};
 pub use simd::SimdLevel;
 #[doc(hidden)]
 pub use simd::Token;

@@ -3,6 +3,8 @@
 //! A line that another core wrote can take 200 ns to arrive, and hardware prefetchers do not find
 //! short runs in time.
 
+use std::ops::Range;
+
 const LINE: usize = 64;
 
 /// Starts fetching `cells`, which will soon be read.
@@ -11,10 +13,31 @@ pub fn prefetch<T>(cells: &[T]) {
     lines(cells.as_ptr().cast(), size_of_val(cells), false);
 }
 
-/// Starts fetching `cells`, which will soon be written.
-#[inline(always)]
-pub fn prefetch_to_write<T>(cells: &[T]) {
-    lines(cells.as_ptr().cast(), size_of_val(cells), true);
+/// Where the rows of a [`Patch`](crate::Patch) lie. It borrows nothing, since it only gives hints.
+#[derive(Clone, Copy, Debug)]
+pub struct Region<T> {
+    origin: *const T,
+    step: usize,
+    rows: usize,
+}
+
+impl<T> Region<T> {
+    #[inline]
+    pub(crate) fn new(origin: *const T, step: usize, rows: usize) -> Self {
+        Self { origin, step, rows }
+    }
+
+    /// Starts fetching `len` elements from `column` on, in those of `rows` that it has. They will soon
+    /// be written.
+    #[inline(always)]
+    pub fn claim(&self, rows: Range<usize>, column: usize, len: usize) {
+        let mut start =
+            self.origin.wrapping_add(rows.start.wrapping_mul(self.step).wrapping_add(column));
+        for _ in rows.start..rows.end.min(self.rows) {
+            lines(start.cast(), len.saturating_mul(size_of::<T>()), true);
+            start = start.wrapping_add(self.step);
+        }
+    }
 }
 
 #[inline(always)]

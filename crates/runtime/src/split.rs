@@ -6,7 +6,9 @@ use std::{
     slice,
 };
 
-use crate::Cpu;
+use bytemuck::Pod;
+
+use crate::{Cpu, Patch};
 
 /// An output divided into parts that do not overlap: [`Chunks`], [`Blocks`], or a pair or an array
 /// of them. Members with fewer parts than the rest give empty ones.
@@ -104,7 +106,8 @@ impl<'a, T> Blocks<'a, T> {
 
     #[inline]
     fn along(&self, axis: usize) -> usize {
-        self.size[axis].div_ceil(self.step[axis])
+        let (size, step) = (self.size[axis], self.step[axis]);
+        if size <= step { size.min(1) } else { size.div_ceil(step) }
     }
 }
 
@@ -118,12 +121,13 @@ impl<'a, T: Send> Split for Blocks<'a, T> {
 
     #[inline]
     unsafe fn part(&self, index: usize) -> Block<'a, T> {
-        let across = self.along(1).max(1);
+        let across = if index == 0 { 1 } else { self.along(1).max(1) };
+        let (down, along) = if across == 1 { (index, 0) } else { (index / across, index % across) };
         Block {
             origin: Origin(self.origin.0, PhantomData),
             stride: self.size[1],
-            rows: run(index / across, self.step[0], self.size[0]),
-            columns: run(index % across, self.step[1], self.size[1]),
+            rows: run(down, self.step[0], self.size[0]),
+            columns: run(along, self.step[1], self.size[1]),
         }
     }
 }
@@ -178,6 +182,27 @@ impl<T> Block<'_, T> {
         let (start, len) = (rows.start * self.stride, rows.len() * self.stride);
         // SAFETY: as in `each_row`; the block has all of each row, so the rows are adjacent.
         unsafe { slice::from_raw_parts_mut(self.origin.0.add(start), len) }
+    }
+}
+
+impl Block<'_, u8> {
+    /// The matrix's `rows` from `column` to this block's edge, with its bytes taken as elements of `T`.
+    ///
+    /// # Panics
+    /// If the block lacks them, or they are not aligned for `T`.
+    #[inline]
+    pub fn patch<T: Pod>(&mut self, rows: Range<usize>, column: usize) -> Patch<'_, T> {
+        let (width, first) = (size_of::<T>(), column.saturating_mul(size_of::<T>()));
+        let inside = self.rows.start <= rows.start && rows.end <= self.rows.end;
+        assert!(
+            inside && !rows.is_empty() && self.columns.contains(&first),
+            "a patch lies inside its block"
+        );
+        let origin = self.origin.0.wrapping_add(rows.start * self.stride + first).cast::<T>();
+        assert!(origin.is_aligned() && self.stride.is_multiple_of(width), "a patch is aligned");
+        let size = [rows.len(), (self.columns.end - first) / width];
+        // SAFETY: as in `each_row`. Any bytes are a `T`, and any `T` is bytes.
+        unsafe { Patch::from_raw(origin, self.stride / width, size) }
     }
 }
 

@@ -5,8 +5,7 @@
 
 use std::ops::Range;
 
-use bytemuck::cast_slice_mut;
-use lawgrad_runtime::{prefetch, prefetch_to_write};
+use lawgrad_runtime::Patch;
 
 use super::{
     DEPTH, Matmul,
@@ -28,6 +27,19 @@ const GROUP: usize = 12 * ROWS;
 
 /// Up to this many multiply-adds for a row of the result, the next rows are fetched early.
 const BRIEF: usize = 4096;
+
+/// A block of the inner axis with no more terms cannot hide the wait for a line from another core.
+const SHALLOW: usize = 96;
+
+/// The bytes of the right operand that can stay in the first-level cache.
+const NEAR_BYTES: usize = 20 << 10;
+
+/// Whether `depth` rows of `right`, for `height` rows of the result, are better read where they lie than packed.
+fn stays<T>(right: Rows<'_, T>, [height, depth]: [usize; 2]) -> bool {
+    let (step, few) = (right.step * size_of::<T>(), height <= 2 * ROWS);
+    depth.saturating_mul(step) <= if few { 4 * NEAR_BYTES } else { NEAR_BYTES }
+        && (few || right.is_aligned())
+}
 
 /// The columns in a block, for `height` rows by `width` columns, and the room that [`Task::block`] needs.
 pub(super) fn plan<T>(
@@ -57,75 +69,82 @@ impl<T: Lane> Task<'_, '_, T> {
     ) -> Result<(), Error> {
         let (cpu, geometry, inner) = (self.cpu, self.geometry, self.matmul.inner);
         let (panel, step) = (geometry.panel(), geometry.padded(columns.len()));
-        let whole = columns.len() / panel;
-        let runs = [
-            (0, whole, panel),
-            (whole * panel, (step - whole * panel).min(1), step - whole * panel),
-        ];
-        let done = if step == columns.len() { step } else { whole * panel };
+        let whole = columns.len() - columns.len() % panel;
+        let done = if step == columns.len() { step } else { whole };
         let in_registers = matches!(self.ending, Ending::InRegisters(_));
-        // Where the first column is in a row of the task's block, if the tiles write there.
-        let within = (columns.start * size_of::<T>()).wrapping_sub(self.blocks[0].columns().start);
-        // A short row of tiles cannot hide the wait for lines that another core holds.
-        let brief = in_registers && inner * step <= BRIEF;
         for first in (0..inner.max(1)).step_by(DEPTH) {
             let (depth, last) = (DEPTH.min(inner - first), first + DEPTH >= inner);
-            right.pack(
-                cpu,
-                geometry,
-                [first, columns.start],
-                [depth, columns.len()],
-                self.packed,
-                self.stage,
-            );
+            let brief = depth * step <= BRIEF;
+            // The result's lines are claimed during the last block that is deep enough to hide the wait.
+            let claims = in_registers
+                && (inner - first <= DEPTH + SHALLOW)
+                && (first == 0 || depth > SHALLOW);
+            let in_place = depth > 0
+                && right.has_lines(1)
+                && stays(right.lines::<T>(1).from([first, columns.start]), [rows.len(), depth]);
             for group in pieces(rows.clone(), GROUP) {
                 let (corner, size) =
                     ([group.start % self.matmul.rows, first], [group.len(), depth]);
-                let left = left.rows(cpu, corner, size, self.left_rows, self.stage);
+                let fetches = brief && step < depth && left.has_lines(1);
+                let left = self.left_rows.rows(cpu, left, corner, size, self.stage);
                 let start = if inner > DEPTH { (group.start - rows.start) * step } else { 0 };
-                // Tiles of even height keep every accumulator chain busy.
-                let tiles = group.len().div_ceil(ROWS);
-                let (low, taller) = (group.len() / tiles, group.len() % tiles);
-                for tile in 0..tiles {
-                    let (top, height) =
-                        (tile * low + tile.min(taller), low + usize::from(tile < taller));
-                    if brief {
-                        let ahead = if tile == 0 { 0 } else { top + height }
-                            ..group.len().min(top + height + ROWS);
-                        ahead.clone().for_each(|row| prefetch(&left.row(row)[..depth]));
-                        for row in
-                            self.blocks[0].each_row(group.start + ahead.start..).take(ahead.len())
-                        {
-                            prefetch_to_write(&row[within..][..columns.len() * size_of::<T>()]);
-                        }
+                let claim = claims.then(|| {
+                    let lead = if brief { 2 * ROWS } else { 0 };
+                    (self.blocks[0].patch(group.clone(), columns.start).region(), lead)
+                });
+                let singly = group == rows && self.matmul.right.is_transposed() && !brief;
+                for (run, width) in [(0..whole, panel), (whole..columns.len(), step - whole)] {
+                    if run.is_empty() {
+                        continue;
                     }
-                    for (skip, panels, width) in runs.into_iter().filter(|run| run.1 > 0) {
-                        let totals = &mut self.totals[start + top * step + skip..];
-                        let mut out: [&mut [T]; ROWS] = Default::default();
-                        let finish = match self.ending {
-                            Ending::InRegisters(finish) if last && skip < done => {
-                                let rows =
-                                    self.blocks[0].each_row(group.start + top..).take(height);
-                                out.iter_mut().zip(rows).for_each(|(out, row)| {
-                                    *out =
-                                        cast_slice_mut(&mut row[within + skip * size_of::<T>()..])
-                                });
-                                let earlier = (first > 0).then_some(Rows { cells: totals, step });
-                                Finish {
-                                    earlier,
-                                    ..finish.from([group.start + top, columns.start + skip])
-                                }
+                    let totals = &mut self.totals[start..];
+                    let (finish, mut out) = match self.ending {
+                        Ending::InRegisters(finish) if last && run.start < done => {
+                            let earlier = (first > 0).then_some(Rows { cells: totals, step });
+                            let finish =
+                                Finish { earlier, ..finish.from([group.start, columns.start]) };
+                            (finish, self.blocks[0].patch(group.clone(), columns.start))
+                        }
+                        _ => {
+                            let finish = Finish { accumulate: first > 0, ..Finish::default() };
+                            (finish, Patch::new(totals, group.len(), step))
+                        }
+                    };
+                    for own in pieces(run, if singly { panel } else { step }) {
+                        let corner = [first, columns.start + own.start];
+                        let (right, stride) = if in_place && own.start < done {
+                            (right.lines(1).from(corner), width)
+                        } else {
+                            // Panels that no other group needs share their place in the first cache.
+                            let packed = &mut self.packed
+                                [if group == rows { 0 } else { own.start * depth }..];
+                            if group.start == rows.start {
+                                right.pack(
+                                    cpu,
+                                    geometry,
+                                    corner,
+                                    [depth, own.len()],
+                                    packed,
+                                    self.stage,
+                                );
                             }
-                            _ => {
-                                out.iter_mut()
-                                    .zip(totals.chunks_mut(step))
-                                    .for_each(|(out, row)| *out = row);
-                                Finish { accumulate: first > 0, ..Finish::default() }
-                            }
+                            (Rows { cells: packed, step: width }, depth * width)
                         };
-                        let (left, right, out) =
-                            (left.from([top, 0]), &self.packed[skip * depth..], &mut out[..height]);
-                        Sweep { left, depth, right, panels, finish, out }.run(cpu, geometry, width);
+                        let (panels, column, out) =
+                            (own.len().div_ceil(width), own.start, &mut out);
+                        Sweep {
+                            left,
+                            depth,
+                            right,
+                            stride,
+                            panels,
+                            finish,
+                            out,
+                            column,
+                            claim,
+                            fetches,
+                        }
+                        .run(cpu, geometry, width);
                     }
                 }
                 if last {

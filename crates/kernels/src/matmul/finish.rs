@@ -1,9 +1,8 @@
 //! What happens to a tile's sums on their way from registers to memory.
 
-use lawgrad_runtime::fearless_simd::prelude::*;
+use lawgrad_runtime::{Patch, Runs, fearless_simd::prelude::*};
 
 use super::tile::{Lane, load, store, zeros};
-use crate::reduction::accumulate;
 
 /// A matrix with contiguous rows.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +17,27 @@ impl<'a, T> Rows<'a, T> {
     #[inline(always)]
     pub(crate) fn row(&self, row: usize) -> &'a [T] {
         &self.cells[row * self.step..]
+    }
+
+    /// Whether each row starts a cache line.
+    pub(crate) fn is_aligned(&self) -> bool {
+        (self.cells.as_ptr().addr() | (self.step * size_of::<T>())).is_multiple_of(64)
+    }
+
+    /// The block of `size` at this row and column.
+    #[inline(always)]
+    pub(crate) fn window(&self, [row, column]: [usize; 2], size: [usize; 2]) -> Runs<'a, T> {
+        Runs::new(&self.cells[row * self.step + column..], self.step, size)
+    }
+
+    /// The `len` elements from `column` on, in each of `R` rows from `row` on.
+    #[inline(always)]
+    pub(crate) fn runs<const R: usize>(
+        &self,
+        [row, column]: [usize; 2],
+        len: usize,
+    ) -> [&'a [T]; R] {
+        self.window([row, column], [R, len]).first()
     }
 
     /// The part from this row and column on.
@@ -53,91 +73,106 @@ impl<T: Lane> Finish<'_, T> {
         }
     }
 
-    /// Finishes the tile at this row and column, into the same column of the rows `out`.
+    /// Finishes the tile at `corner` into `out`.
     #[inline(always)]
     pub(crate) fn store<S: Simd, const R: usize, const V: usize>(
         &self,
         simd: S,
         mut tile: [[T::Vector<S>; V]; R],
-        [row, column]: [usize; 2],
-        out: &mut [&mut [T]],
+        corner: [usize; 2],
+        out: &mut Patch<'_, T>,
     ) {
-        let (out, [zero]) = (&mut out[..R], zeros::<S, T, 1>(simd));
+        let (width, [zero]) = (V * T::Vector::<S>::LEN, zeros::<S, T, 1>(simd));
+        let out = out.runs::<R>(corner, width);
         macro_rules! each {
             (|$sum:ident| $value:expr) => {
                 for $sum in tile.as_flattened_mut() {
                     *$sum = $value;
                 }
             };
-            ($r:ident => $row:expr, |$sum:ident, $term:ident| $value:expr) => {
-                for ($r, sums) in tile.iter_mut().enumerate() {
-                    for ($sum, &$term) in sums.iter_mut().zip(&load::<S, T, V>(simd, $row)) {
+            ($rows:expr, |$sum:ident, $term:ident| $value:expr) => {
+                for (sums, row) in tile.iter_mut().zip(&$rows) {
+                    for ($sum, &$term) in sums.iter_mut().zip(&load::<S, T, V>(simd, row)) {
                         *$sum = $value;
                     }
                 }
             };
         }
         match self.earlier {
-            Some(rows) => {
-                each!(r => &rows.cells[(row + r) * rows.step + column..], |sum, term| *sum + term)
-            }
+            Some(rows) => each!(rows.runs::<R>(corner, width), |sum, term| *sum + term),
             None => each!(|sum| *sum + zero),
         }
         if let Some(scale) = self.scale {
             each!(|sum| *sum * scale);
         }
         if self.accumulate {
-            each!(r => &out[r][column..], |sum, term| *sum + term);
+            each!(out, |sum, term| *sum + term);
         }
         if let Some(rows) = self.addend {
-            each!(r => &rows.cells[(row + r) * rows.step + column..], |sum, term| *sum + term);
+            each!(rows.runs::<R>(corner, width), |sum, term| *sum + term);
         }
         if self.relu {
             each!(|sum| sum.simd_lt(zero).select(zero, *sum));
         }
         if let Some(rows) = self.gate {
-            each!(r => &rows.cells[(row + r) * rows.step + column..], |sum, gate| gate.simd_le(zero).select(zero, *sum));
+            each!(rows.runs::<R>(corner, width), |sum, gate| gate.simd_le(zero).select(zero, *sum));
         }
         for (sums, out) in tile.iter().zip(out) {
-            store::<S, T, V>(sums, &mut out[column..]);
+            store::<S, T, V>(sums, out);
         }
     }
 
-    /// The same for the `totals` of one row, of any length.
+    /// The same for `totals`, in `width` columns of every row of `out`.
     #[inline(always)]
-    pub(crate) fn store_row(&self, row: usize, totals: &mut [T], out: &mut [T]) {
-        let zero = T::default();
+    pub(crate) fn store_rows(&self, totals: Rows<'_, T>, width: usize, out: &mut Patch<'_, T>) {
+        let mut done = 0;
+        macro_rules! runs {
+            ($($len:literal)*) => {$(
+                while width - done >= $len {
+                    for row in 0..out.rows() {
+                        self.store_run::<$len>([row, done], totals, out);
+                    }
+                    done += $len;
+                }
+            )*};
+        }
+        runs!(32 8 2 1);
+    }
+
+    #[inline(always)]
+    fn store_run<const N: usize>(
+        &self,
+        at: [usize; 2],
+        totals: Rows<'_, T>,
+        out: &mut Patch<'_, T>,
+    ) {
+        let (zero, [out]) = (T::default(), out.runs(at, N));
+        let mut sums = [zero; N];
+        sums.copy_from_slice(totals.runs::<1>(at, N)[0]);
+        macro_rules! each {
+            ($terms:expr, |$sum:ident, $term:pat_param| $value:expr) => {{
+                let terms: &[T] = &$terms[..N];
+                for lane in 0..N {
+                    let ($sum, $term) = (sums[lane], terms[lane]);
+                    sums[lane] = $value;
+                }
+            }};
+        }
         if let Some(scale) = self.scale {
-            totals.iter_mut().for_each(
-                #[inline(always)]
-                |sum| *sum = sum.times(scale),
-            );
+            each!(out, |sum, _| sum.times(scale));
         }
         if self.accumulate {
-            accumulate(totals, out, T::plus);
+            each!(out, |sum, term| sum.plus(term));
         }
         if let Some(rows) = self.addend {
-            accumulate(totals, rows.row(row), T::plus);
+            each!(rows.runs::<1>(at, N)[0], |sum, term| sum.plus(term));
         }
         if self.relu {
-            totals.iter_mut().for_each(
-                #[inline(always)]
-                |sum| *sum = if *sum < zero { zero } else { *sum },
-            );
+            each!(out, |sum, _| if sum < zero { zero } else { sum });
         }
         if let Some(rows) = self.gate {
-            accumulate(
-                totals,
-                rows.row(row),
-                #[inline(always)]
-                |sum, gate| if gate <= zero { zero } else { sum },
-            );
+            each!(rows.runs::<1>(at, N)[0], |sum, gate| if gate <= zero { zero } else { sum });
         }
-        accumulate(
-            out,
-            totals,
-            #[inline(always)]
-            |_, sum| sum,
-        );
+        out.copy_from_slice(&sums);
     }
 }

@@ -7,6 +7,7 @@
 mod blocking;
 pub(crate) mod dots;
 pub(crate) mod finish;
+mod narrow;
 pub(crate) mod packing;
 mod sparse;
 mod tail;
@@ -155,8 +156,12 @@ impl Kernel for Matmul {
         let work =
             rows.saturating_mul(self.columns).saturating_mul(self.inner + 8 * self.epilogue.cost());
         let cpu = cpu.for_work(work, GRAIN);
-        let panel = tile::Geometry::of(cpu, self.accumulator.size()).panel();
-        let [down, across] = self.partition(cpu.threads(), panel);
+        let [down, across] = match cpu.threads() {
+            1 if rows <= blocking::MAX_ROWS => [rows, self.columns],
+            threads => {
+                self.partition(threads, tile::Geometry::of(cpu, self.accumulator.size()).panel())
+            }
+        };
         let parts = self.epilogue.split(outputs, |output, width| {
             Blocks::new(output, self.columns * width, [down, across * width])
         });

@@ -1,11 +1,15 @@
 //! Copies blocks of an operand into the order, and the dtype, that tiles read.
 
+use std::hint::black_box;
+
 use bytemuck::{cast_slice, cast_slice_mut};
-use lawgrad_runtime::{Cpu, dispatch};
+use lawgrad_runtime::{Cpu, Patch, dispatch, fearless_simd::Simd};
 use lawgrad_storage::DType;
+use lawgrad_transforms::engine::transpose_matrix;
 
 use super::{
     finish::Rows,
+    task::pieces,
     tile::{Geometry, Lane},
 };
 use crate::{
@@ -13,6 +17,12 @@ use crate::{
     elementwise::first_step,
     transposition::transpose,
 };
+
+/// The side of a square of 32-bit elements that is transposed in registers.
+const SIDE: usize = 8;
+
+/// The most bytes that are fetched at once.
+const FETCHED_BYTES: usize = 32 << 10;
 
 /// One operand of a product.
 #[derive(Clone, Debug)]
@@ -31,6 +41,39 @@ pub(crate) struct Matrix<'a> {
     side: &'a Side,
     data: &'a [u8],
     origin: usize,
+}
+
+/// Room for a block of an operand as contiguous rows, which are not made again while it holds them.
+pub(super) struct Stash<'a, T> {
+    cells: &'a mut [T],
+    /// The origin of the matrix, and the corner and size of the block.
+    held: (usize, [usize; 2], [usize; 2]),
+}
+
+impl<'a, T: Lane> Stash<'a, T> {
+    pub(super) fn new(cells: &'a mut [T]) -> Self {
+        Self { cells, held: Default::default() }
+    }
+
+    /// [`Matrix::rows`], for matrices of one [`Side`].
+    pub(super) fn rows<'b>(
+        &'b mut self,
+        cpu: Cpu,
+        matrix: Matrix<'b>,
+        corner: [usize; 2],
+        size: [usize; 2],
+        stage: &mut [u8],
+    ) -> Rows<'b, T> {
+        let (origin, [top, first], [rows, depth]) = self.held;
+        let alike = (origin, first, depth) == (matrix.origin, corner[1], size[1]);
+        if alike && top <= corner[0] && corner[0] + size[0] <= top + rows {
+            return Rows { cells: self.cells, step: depth }.from([corner[0] - top, 0]);
+        }
+        if !matrix.has_lines(1) {
+            self.held = (matrix.origin, corner, size);
+        }
+        matrix.rows(cpu, corner, size, self.cells, stage)
+    }
 }
 
 impl Side {
@@ -77,6 +120,20 @@ impl<'a> Matrix<'a> {
         self.origin.wrapping_add_signed(row as isize * down + column as isize * across)
     }
 
+    /// A side whose only matrix, in the same data, is the transpose of this one.
+    pub(super) fn transposed_side(&self) -> Side {
+        let Side { dtype, accumulator, steps: [down, across], .. } = *self.side;
+        Side::new(dtype, accumulator, self.origin, Strides::new(), [across, down])
+    }
+
+    /// The first matrix of `side`, in this one's data.
+    pub(super) fn with_side<'b>(&self, side: &'b Side) -> Matrix<'b>
+    where
+        'a: 'b,
+    {
+        side.matrix(self.data, &[], 0)
+    }
+
     /// [`Side::has_lines`].
     pub(crate) fn has_lines(&self, axis: usize) -> bool {
         self.side.has_lines(axis)
@@ -88,6 +145,24 @@ impl<'a> Matrix<'a> {
             cells: &cast_slice(self.data)[self.origin..],
             step: self.side.steps[1 - axis] as usize,
         }
+    }
+
+    /// Brings the block of `size` at `corner` into cache, if it is small and in contiguous lines. Another
+    /// core may have just written it, and a loop of bare loads has the most lines under way at once.
+    pub(super) fn fetch(&self, corner: [usize; 2], size: [usize; 2]) {
+        let (width, along) = (self.side.dtype.size(), usize::from(!self.side.is_transposed()));
+        if self.side.steps[along] != 1 || size[0].saturating_mul(size[1]) > FETCHED_BYTES / width {
+            return;
+        }
+        let (first, step) =
+            (self.position(corner) * width, self.side.steps[1 - along] * width as isize);
+        let mut all = 0;
+        for byte in (0..size[along] * width).step_by(64) {
+            for line in 0..size[1 - along] {
+                all ^= self.data[(first + byte).wrapping_add_signed(line as isize * step)];
+            }
+        }
+        black_box(all);
     }
 
     /// One element of an operand that is not [widened](Side::is_widened).
@@ -220,7 +295,13 @@ impl<'a> Matrix<'a> {
         let width = self.side.dtype.size();
         if self.side.is_transposed() {
             let source = (&self.data[self.position(corner) * width..], self.side.steps[1] as usize);
-            return transpose(cpu, width, source, (target, stride), [size[1], size[0]]);
+            let (target, size) = ((target, stride), [size[1], size[0]]);
+            return match (width, size) {
+                (4, [rows, columns]) if rows.min(columns) >= SIDE => {
+                    in_squares(cpu, source, target, size)
+                }
+                _ => transpose(cpu, width, source, target, size),
+            };
         }
         for (row, target) in target.chunks_mut(stride * width).take(size[0]).enumerate() {
             let first = self.position([corner[0] + row, corner[1]]);
@@ -233,4 +314,58 @@ impl<'a> Matrix<'a> {
             );
         }
     }
+}
+
+/// [`transpose`] for 32-bit elements and sizes of at least [`SIDE`]. Squares of constant size leave the
+/// inner loop little but its loads, shuffles and stores. The last on each axis overlaps its neighbour.
+fn in_squares(
+    cpu: Cpu,
+    source: (&[u8], usize),
+    target: (&mut [u8], usize),
+    [rows, columns]: [usize; 2],
+) {
+    #[inline(always)]
+    fn square<S: Simd>(simd: S, rows: [&[u32; SIDE]; SIDE], target: [&mut [u32]; SIDE]) {
+        let [mut square, mut turned] = [[[0; SIDE]; SIDE]; 2];
+        for (copy, row) in square.iter_mut().zip(rows) {
+            *copy = *row;
+        }
+        transpose_matrix(
+            simd,
+            square.as_flattened(),
+            SIDE,
+            turned.as_flattened_mut(),
+            SIDE,
+            SIDE,
+            SIDE,
+        )
+        .expect("a square fits");
+        for (out, row) in target.into_iter().zip(&turned) {
+            out.copy_from_slice(row);
+        }
+    }
+    /// Covers the columns of one band of rows.
+    #[inline(always)]
+    fn band<S: Simd>(simd: S, rows: [&[u32]; SIDE], mut target: Patch<'_, u32>, top: usize) {
+        let (len, mut cut) = (rows[0].len(), [&[0; SIDE]; SIDE]);
+        for index in 0..len / SIDE {
+            cut.iter_mut().zip(rows).for_each(|(cut, row)| *cut = &row.as_chunks().0[index]);
+            square(simd, cut, target.runs([index * SIDE, top], SIDE));
+        }
+        if len % SIDE > 0 {
+            cut.iter_mut().zip(rows).for_each(|(cut, row)| *cut = row.last_chunk().unwrap_or(cut));
+            square(simd, cut, target.runs([len - SIDE, top], SIDE));
+        }
+    }
+    let ((source, step), stride) = ((cast_slice::<u8, u32>(source.0), source.1), target.1);
+    let target = cast_slice_mut::<u8, u32>(target.0);
+    // The target lines that one band of rows begins stay in the first cache for the next.
+    let most = (4096 / stride).max(16);
+    dispatch!(cpu, simd => for own in pieces(0..columns, most) {
+        let own = own.start.min(own.end - SIDE)..own.end;
+        for top in pieces(0..rows, SIDE).map(|band| band.end - SIDE) {
+            let rows = Rows { cells: source, step }.runs([top, own.start], own.len());
+            band(simd, rows, Patch::new(&mut target[own.start * stride..], own.len(), stride), top);
+        }
+    });
 }

@@ -4,10 +4,10 @@
 //! sum, and totals start at `+0.0`. So this path is taken or not for speed alone. A tile here is one
 //! row by a wide panel, and it visits only the terms that a mask marks.
 
-use std::ops::Range;
+use std::{hint::black_box, ops::Range};
 
-use bytemuck::cast_slice_mut;
-use lawgrad_runtime::{Block, Cpu, SimdLevel, dispatch, fearless_simd::prelude::*};
+use lawgrad_runtime::{Cpu, Patch, SimdLevel, dispatch, fearless_simd::prelude::*};
+use smallvec::SmallVec;
 
 use super::{
     DEPTH,
@@ -27,28 +27,32 @@ const HEIGHT: usize = 128;
 /// The most panels that share one making of the masks.
 const PANELS: usize = 12;
 
-/// The vectors across a panel, given the bytes in one.
-const fn vectors(bytes: usize) -> usize {
-    if bytes == 32 { 12 } else { 8 }
+/// The vectors across a plain panel and across a wide one, given the bytes in a vector. Columns that
+/// make no whole panel are shared out by widening some.
+const fn vectors(bytes: usize) -> [usize; 2] {
+    if bytes == 32 { [12, 14] } else { [8, 10] }
 }
 
-/// The columns in a panel.
-pub(super) fn panel(geometry: Geometry) -> usize {
-    geometry.lanes() * vectors(geometry.vector_bytes())
+/// The columns in a plain panel and in a wide one.
+pub(super) fn panels(geometry: Geometry) -> [usize; 2] {
+    vectors(geometry.vector_bytes()).map(|vectors| vectors * geometry.lanes())
 }
 
 /// The room that [`Task::sparse`] needs, for blocks of this `depth`.
 pub(super) fn room(geometry: Geometry, depth: usize) -> [usize; 3] {
-    [(2 * SLAB + HEIGHT) * panel(geometry), HEIGHT * depth, HEIGHT * PANELS * panel(geometry)]
+    let [_, wide] = panels(geometry);
+    [(2 * SLAB + HEIGHT) * wide, HEIGHT * depth, HEIGHT * PANELS * wide]
 }
 
 /// Whether a sample of these `rows` of `left` has enough zeros.
 pub(super) fn pays<T: Lane>(cpu: Cpu, left: Matrix<'_>, rows: Range<usize>, inner: usize) -> bool {
     // Each multiply-add here needs its own load. AVX2 cores have the ports for that; others slow down.
     let least = if cpu.simd() == SimdLevel::Avx2 { 20 } else { 42 };
-    // The two strides are prime, so the sample spreads over any block.
+    // Multiples of two unrelated fractions, here in 16 bits, spread evenly over any block.
     let zeros = |samples: Range<usize>| {
-        let at = |i: usize| [rows.start + i * 613 % rows.len(), i * 1021 % inner];
+        let share =
+            |turns: usize, size: usize| (((turns & 0xffff) as u128 * size as u128) >> 16) as usize;
+        let at = |i: usize| [rows.start + share(i * 49_471, rows.len()), share(i * 37_345, inner)];
         samples.filter(|&i| left.get::<T>(at(i)) == T::default()).count()
     };
     let first = zeros(0..16);
@@ -64,73 +68,77 @@ impl<T: Lane> Task<'_, '_, T> {
         rows: Range<usize>,
         columns: Range<usize>,
     ) -> Result<usize, Error> {
-        let end = columns.end - columns.len() % panel(self.geometry);
-        for columns in pieces(columns.start..end, PANELS * panel(self.geometry)) {
+        let [plain, wide] = panels(self.geometry);
+        let count = columns.len() / plain;
+        let (widened, mut end) =
+            ((columns.len() % plain / (wide - plain)).min(count), columns.start);
+        for panels in pieces(0..count, PANELS) {
+            let width = |panel| if panel < widened { wide } else { plain };
+            let widths: SmallVec<[_; PANELS]> = panels.map(width).collect();
+            let columns = end..end + widths.iter().sum::<usize>();
             for rows in pieces(rows.clone(), HEIGHT) {
-                self.sparse_block(left, right, rows, columns.clone())?;
+                self.sparse_block([left, right], rows, columns.clone(), &widths)?;
             }
+            end = columns.end;
         }
         Ok(end)
     }
 
+    /// `widths` are those of the panels that make up `columns`.
     fn sparse_block(
         &mut self,
-        left: Matrix<'_>,
-        right: Matrix<'_>,
+        [left, right]: [Matrix<'_>; 2],
         rows: Range<usize>,
         columns: Range<usize>,
+        widths: &[usize],
     ) -> Result<(), Error> {
-        let (cpu, inner, width) = (self.cpu, self.matmul.inner, panel(self.geometry));
+        let (cpu, inner, step) = (self.cpu, self.matmul.inner, columns.len());
         let mut masks = [[0u64; HEIGHT]; DEPTH / SLAB];
         for block in pieces(0..inner, DEPTH) {
             let (corner, size) =
                 ([rows.start % self.matmul.rows, block.start], [rows.len(), block.len()]);
-            let left = left.rows(cpu, corner, size, self.left_rows, self.stage);
+            let left = self.left_rows.rows(cpu, left, corner, size, self.stage);
             dispatch!(cpu, simd => mark(simd, left, size, &mut masks));
-            for first in columns.clone().step_by(width) {
+            let mut target = match self.ending {
+                Ending::InRegisters(finish) if block.end == inner => {
+                    let earlier = (block.start > 0).then_some(Rows { cells: self.totals, step });
+                    let finish = Finish { earlier, ..finish.from([rows.start, columns.start]) };
+                    (finish, self.blocks[0].patch(rows.clone(), columns.start))
+                }
+                _ => {
+                    let finish = Finish { accumulate: block.start > 0, ..Finish::default() };
+                    (finish, Patch::new(self.totals, rows.len(), step))
+                }
+            };
+            let mut column = 0;
+            for &width in widths {
                 for (slab, masks) in pieces(0..block.len(), SLAB).zip(&masks) {
-                    let (packed, carried) = self.packed.split_at_mut(SLAB * width);
-                    let source = right.rows(
-                        cpu,
-                        [block.start + slab.start, first],
-                        [slab.len(), width],
-                        &mut carried[HEIGHT * width..],
-                        self.stage,
-                    );
-                    let finite = dispatch!(cpu, simd => pack(simd, source, &mut packed[..slab.len() * width], width));
-                    let mut job = Slab {
+                    let (packed, rest) = self.packed.split_at_mut(SLAB * width);
+                    let (copied, carried) = rest.split_at_mut(SLAB * width);
+                    let corner = [block.start + slab.start, columns.start + column];
+                    let mut right =
+                        right.rows(cpu, corner, [slab.len(), width], copied, self.stage);
+                    if !is_spread(right, width) {
+                        let packed = &mut packed[..slab.len() * width];
+                        dispatch!(cpu, simd => pack(simd, right, packed, width));
+                        right = Rows { cells: packed, step: width };
+                    }
+                    let job = Slab {
                         left: left.from([0, slab.start]),
                         masks: &masks[..rows.len()],
-                        forced: if finite { 0 } else { u64::MAX >> (SLAB - slab.len()) },
-                        packed,
-                        carried: &mut carried[..rows.len() * width],
+                        right,
+                        size: [slab.len(), width],
+                        carried,
                         resumed: slab.start > 0,
+                        target: (slab.end == block.len()).then_some(&mut target),
+                        column,
                     };
-                    let totals = &mut self.totals[first - columns.start..];
-                    let (resumed, step) = (block.start > 0, columns.len());
-                    match self.ending {
-                        _ if slab.end < block.len() => job.run(cpu, Target::Carried),
-                        Ending::InRegisters(finish) if block.end == inner => {
-                            let earlier = resumed.then_some(Rows { cells: totals, step });
-                            let finish = Finish { earlier, ..finish.from([rows.start, first]) };
-                            job.run(
-                                cpu,
-                                Target::Result(finish, &mut self.blocks[0], [rows.start, first]),
-                            );
-                        }
-                        _ => job.run(
-                            cpu,
-                            Target::Totals(
-                                Finish { accumulate: resumed, ..Finish::default() },
-                                totals,
-                                step,
-                            ),
-                        ),
-                    }
+                    dispatch!(cpu, simd => job.at_level(simd));
                 }
+                column += width;
             }
         }
-        self.finish([0, columns.len()], rows, columns.clone(), columns.len())
+        self.finish([0, step], rows, columns, step)
     }
 }
 
@@ -158,86 +166,93 @@ fn mark<S: Simd, T: Lane>(
     }
 }
 
-/// Copies rows of `width` to `packed`, and tells whether all their elements are finite.
-#[inline(always)]
-fn pack<S: Simd, T: Lane>(simd: S, source: Rows<'_, T>, packed: &mut [T], width: usize) -> bool {
-    let run = 4 * T::Vector::<S>::LEN;
-    // `0 * x` is zero unless `x` is infinite or NaN, and a NaN stays in a sum.
-    let mut sums = zeros::<S, T, 4>(simd);
-    for (k, packed) in packed.chunks_exact_mut(width).enumerate() {
-        for (source, packed) in
-            source.row(k)[..width].chunks_exact(run).zip(packed.chunks_exact_mut(run))
-        {
-            let vectors = load::<S, T, 4>(simd, source);
-            store::<S, T, 4>(&vectors, packed);
-            multiply_add(simd, T::default(), vectors, &mut sums);
-        }
-    }
-    (sums[0] + sums[1] + sums[2] + sums[3]).simd_eq(T::default()).all_true()
+/// Whether a slab of these rows can stay in the first-level cache where it lies: its vectors are
+/// aligned, and it fills the cache's sets evenly.
+fn is_spread<T>(rows: Rows<'_, T>, width: usize) -> bool {
+    rows.is_aligned() && (!(rows.step * size_of::<T>()).is_multiple_of(256) || rows.step == width)
 }
 
-/// Where the sums of a slab go.
-enum Target<'a, 'b, T> {
-    /// To the next slab of the same block.
-    Carried,
-    /// To running totals, whose rows are this far apart.
-    Totals(Finish<'a, T>, &'a mut [T], usize),
-    /// To the result, from this row and column on.
-    Result(Finish<'a, T>, &'a mut Block<'b, u8>, [usize; 2]),
+/// Copies rows of `width`, which is an even number of vectors, to `packed`.
+#[inline(always)]
+fn pack<S: Simd, T: Lane>(simd: S, source: Rows<'_, T>, packed: &mut [T], width: usize) {
+    let run = 2 * T::Vector::<S>::LEN;
+    for (k, packed) in packed.chunks_exact_mut(width).enumerate() {
+        for (source, packed) in source.row(k).chunks_exact(run).zip(packed.chunks_exact_mut(run)) {
+            // Otherwise each row becomes a call.
+            black_box(());
+            store::<S, T, 2>(&load::<S, T, 2>(simd, source), packed);
+        }
+    }
 }
 
 /// One slab of one panel, for all the rows.
-struct Slab<'a, T> {
+struct Slab<'a, 'b, T> {
     left: Rows<'a, T>,
     masks: &'a [u64],
-    /// Terms that may not be skipped.
-    forced: u64,
-    packed: &'a [T],
+    right: Rows<'a, T>,
+    /// The terms and the columns.
+    size: [usize; 2],
+    /// The sums of the block's earlier slabs, if it is `resumed`. Without a `target`, they go back there.
     carried: &'a mut [T],
     resumed: bool,
+    target: Option<&'a mut (Finish<'b, T>, Patch<'b, T>)>,
+    /// Where the panel lies in the `target`.
+    column: usize,
 }
 
-impl<T: Lane> Slab<'_, T> {
-    fn run(&mut self, cpu: Cpu, target: Target<'_, '_, T>) {
-        dispatch!(cpu, simd => self.at_level(simd, target));
-    }
-
+impl<T: Lane> Slab<'_, '_, T> {
     #[inline(always)]
-    fn at_level<S: Simd>(&mut self, simd: S, target: Target<'_, '_, T>) {
-        if const { vectors(S::u8s::LEN) == 12 } {
-            self.tiles::<S, 12>(simd, target);
+    fn at_level<S: Simd>(self, simd: S) {
+        let is_plain = self.size[1] == vectors(S::u8s::LEN)[0] * T::Vector::<S>::LEN;
+        if const { vectors(S::u8s::LEN)[0] == 12 } {
+            if is_plain { self.tiles::<S, 12>(simd) } else { self.tiles::<S, 14>(simd) }
+        } else if is_plain {
+            self.tiles::<S, 8>(simd);
         } else {
-            self.tiles::<S, 8>(simd, target);
+            self.tiles::<S, 10>(simd);
         }
     }
 
     #[inline(always)]
-    fn tiles<S: Simd, const V: usize>(&mut self, simd: S, mut target: Target<'_, '_, T>) {
-        let width = V * T::Vector::<S>::LEN;
-        let packed = &self.packed[..SLAB * width];
-        for (row, (mask, carried)) in
-            self.masks.iter().zip(self.carried.chunks_exact_mut(width)).enumerate()
-        {
+    fn tiles<S: Simd, const V: usize>(mut self, simd: S) {
+        let (depth, width, rows) = (self.size[0], V * T::Vector::<S>::LEN, self.masks.len());
+        let right = self.right.window([0, 0], [depth, width]);
+        let left = self.left.window([0, 0], [rows, depth]);
+        // Nothing is skipped until the finite sums of one row have shown that the slab is finite.
+        let mut forced = u64::MAX >> (SLAB - depth);
+        for turn in 0..rows {
+            // From both ends inwards. At an even stride, the hardware would fetch on past the last row,
+            // and take lines from the thread that is about to write them.
+            let row = if turn % 2 == 0 { turn / 2 } else { rows - 1 - turn / 2 };
+            if let Some((_, out)) = &self.target {
+                out.region().claim(row..row + 1, self.column, width);
+            }
+            let carried = &mut self.carried[row * width..][..width];
             let mut sums =
                 if self.resumed { load::<S, T, V>(simd, carried) } else { zeros::<S, T, V>(simd) };
-            let (left, mut mask) = (self.left.row(row), mask | self.forced);
+            let (left, mut mask) = (left.get(row), self.masks[row] | forced);
             while mask != 0 {
                 let k = mask.trailing_zeros() as usize;
                 mask &= mask - 1;
-                multiply_add(simd, left[k], load::<S, T, V>(simd, &packed[k * width..]), &mut sums);
+                multiply_add(simd, left[k], load::<S, T, V>(simd, right.get(k)), &mut sums);
             }
-            let (finish, out) = match &mut target {
-                Target::Carried => {
-                    store::<S, T, V>(&sums, carried);
-                    continue;
-                }
-                Target::Totals(finish, totals, step) => (finish, &mut totals[row * *step..]),
-                Target::Result(finish, block, [top, column]) => {
-                    let skip = *column * size_of::<T>() - block.columns().start;
-                    (finish, cast_slice_mut(&mut block.row(*top + row)[skip..]))
-                }
-            };
-            finish.store(simd, [sums], [row, 0], &mut [out]);
+            if forced != 0 && are_finite::<S, T, V>(simd, sums) {
+                forced = 0;
+            }
+            match &mut self.target {
+                Some((finish, out)) => finish.store(simd, [sums], [row, self.column], out),
+                None => store::<S, T, V>(&sums, carried),
+            }
         }
     }
+}
+
+#[inline(always)]
+fn are_finite<S: Simd, T: Lane, const V: usize>(simd: S, vectors: [T::Vector<S>; V]) -> bool {
+    // `0 * x` is zero unless `x` is infinite or NaN, and a NaN stays in a sum.
+    let mut sum = zeros::<S, T, 1>(simd);
+    for vector in vectors {
+        multiply_add(simd, T::default(), [vector], &mut sum);
+    }
+    sum[0].simd_eq(T::default()).all_true()
 }

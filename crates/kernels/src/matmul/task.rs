@@ -2,12 +2,14 @@
 
 use std::{array, mem, ops::Range};
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice;
 use lawgrad_runtime::{Block, Cpu, dispatch};
 
 use super::{
     DEPTH, Matmul, blocking, dots,
-    finish::Finish,
+    finish::{Finish, Rows},
+    narrow,
+    packing::Stash,
     sparse, thin,
     tile::{Geometry, Lane},
 };
@@ -22,6 +24,8 @@ enum Path {
     Dots,
     /// A few rows by rows that are not packed.
     Thin,
+    /// A few columns, as the rows of the transpose.
+    Narrow,
     /// Register tiles over packed panels.
     Tiled,
     /// The same, but skipping zeros in a left operand that has many.
@@ -29,8 +33,8 @@ enum Path {
 }
 
 impl Path {
-    /// The path for `height` rows of each matrix, by `width` columns. `wide` is a sparse panel.
-    fn choose(matmul: &Matmul, [height, width]: [usize; 2], wide: usize) -> Self {
+    /// The path for `height` rows of each matrix, by `width` columns.
+    fn choose(matmul: &Matmul, [height, width]: [usize; 2], geometry: Geometry) -> Self {
         let Matmul { ref left, ref right, rows, inner, columns, .. } = *matmul;
         let is_tiny = rows.saturating_mul(inner).saturating_mul(columns) <= dots::TINY;
         match height {
@@ -40,7 +44,10 @@ impl Path {
             }
             1 if left.has_lines(1) && right.has_lines(0) => Self::Dots,
             ..=thin::HEIGHT if inner >= thin::SLAB && !right.is_transposed() => Self::Thin,
-            16.. if inner >= 16 && width >= wide && !left.is_widened() => Self::Sparse,
+            _ if inner >= 48 && narrow::pays(geometry, [height, width]) => Self::Narrow,
+            16.. if inner >= 16 && width >= sparse::panels(geometry)[0] && !left.is_widened() => {
+                Self::Sparse
+            }
             _ => Self::Tiled,
         }
     }
@@ -59,7 +66,7 @@ pub(super) struct Task<'a, 'b, T> {
     pub(super) ending: Ending<'a, 'b, T>,
     pub(super) blocks: [Block<'a, u8>; MAX_OUTPUTS],
     pub(super) packed: &'a mut [T],
-    pub(super) left_rows: &'a mut [T],
+    pub(super) left_rows: Stash<'a, T>,
     /// Where an operand waits to be widened.
     pub(super) stage: &'a mut [u8],
     pub(super) totals: &'a mut [T],
@@ -78,11 +85,12 @@ pub(super) fn multiply<T: Lane>(
     let (rows, columns) = (blocks[0].rows(), blocks[0].columns());
     let columns = columns.start / width..columns.end / width;
     let (size, depth) = ([rows.len().min(matmul.rows), columns.len()], inner.min(DEPTH));
-    let path = Path::choose(matmul, size, sparse::panel(geometry));
+    let path = Path::choose(matmul, size, geometry);
     // The columns taken at once, and the lengths of `packed`, `left_rows` and `totals`.
     let (span, mut lens) = match path {
         Path::Tiny | Path::Dots => (dots::SPAN, [0, 0, dots::SPAN]),
         Path::Thin => (thin::SPAN, thin::ROOM),
+        Path::Narrow => (size[1], narrow::room(geometry, size[1], depth)),
         Path::Tiled | Path::Sparse => blocking::plan::<T>(matmul, geometry, size),
     };
     if path == Path::Sparse {
@@ -103,6 +111,7 @@ pub(super) fn multiply<T: Lane>(
             }
         };
         let operands = [matmul.swapped, !matmul.swapped].map(|second| inputs[usize::from(second)]);
+        let left_rows = Stash::new(left_rows);
         Task::<T> { cpu, matmul, geometry, ending, blocks, packed, left_rows, stage, totals }.run(
             path,
             span,
@@ -143,6 +152,9 @@ impl<T: Lane> Task<'_, '_, T> {
             let left = matmul.left.matrix(operands[0], &matmul.batch, index);
             let right = matmul.right.matrix(operands[1], &matmul.batch, index);
             let mut rest = columns.clone();
+            if path == Path::Sparse && rows.start + columns.start > 0 {
+                left.fetch([top, 0], [rows.len(), matmul.inner]);
+            }
             if path == Path::Sparse
                 && sparse::pays::<T>(self.cpu, left, top..top + rows.len(), matmul.inner)
             {
@@ -151,6 +163,7 @@ impl<T: Lane> Task<'_, '_, T> {
             let block = match path {
                 Path::Dots => Self::dots,
                 Path::Thin => Self::thin_block,
+                Path::Narrow => Self::narrow,
                 _ => Self::block,
             };
             pieces(rest, span)
@@ -173,13 +186,10 @@ impl<T: Lane> Task<'_, '_, T> {
         match &mut self.ending {
             Ending::InRegisters(finish) => {
                 if done < columns.len() {
-                    let skip =
-                        (columns.start + done) * size_of::<T>() - self.blocks[0].columns().start;
                     let finish = finish.from([rows.start, columns.start + done]);
-                    let rows = self.blocks[0].each_row(rows.start..).zip(totals.chunks_mut(step));
-                    dispatch!(self.cpu, _ => for (row, (out, totals)) in rows.enumerate() {
-                        finish.store_row(row, &mut totals[done..columns.len()], cast_slice_mut(&mut out[skip..]));
-                    });
+                    let mut out = self.blocks[0].patch(rows, columns.start + done);
+                    let totals = Rows { cells: &totals[done..], step };
+                    dispatch!(self.cpu, _ => finish.store_rows(totals, columns.len() - done, &mut out));
                 }
                 Ok(())
             }

@@ -41,7 +41,7 @@ impl<T: Lane> Task<'_, '_, T> {
         for block in pieces(0..self.matmul.inner, DEPTH) {
             let corner = [rows.start % self.matmul.rows, block.start];
             let left =
-                left.rows(cpu, corner, [rows.len(), block.len()], self.left_rows, self.stage);
+                self.left_rows.rows(cpu, left, corner, [rows.len(), block.len()], self.stage);
             sums.fill(T::default());
             for slab in pieces(0..block.len(), SLAB) {
                 let corner = [block.start + slab.start, columns.start];

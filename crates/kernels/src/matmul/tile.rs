@@ -1,9 +1,9 @@
 //! The innermost loop of a product: a few rows by one panel of columns, held in registers.
 
-use std::ops::{Add, Mul, Neg};
+use std::ops::{Add, Mul, Neg, Range};
 
 use bytemuck::Pod;
-use lawgrad_runtime::{Cpu, dispatch, fearless_simd::prelude::*};
+use lawgrad_runtime::{Cpu, Patch, Region, dispatch, fearless_simd::prelude::*, prefetch};
 
 use super::finish::{Finish, Rows};
 
@@ -103,58 +103,98 @@ impl Geometry {
     }
 }
 
-/// One block of the inner axis, for one row of tiles.
+/// One block of the inner axis, for some rows by some panels.
 pub(crate) struct Sweep<'a, 'b, T> {
     pub(crate) left: Rows<'a, T>,
     pub(crate) depth: usize,
-    /// Packed panels of one width.
-    pub(crate) right: &'a [T],
+    /// The first of some panels of one width, and the elements from one to the next.
+    pub(crate) right: Rows<'a, T>,
+    pub(crate) stride: usize,
     pub(crate) panels: usize,
     pub(crate) finish: Finish<'a, T>,
-    /// One for each row of a tile.
-    pub(crate) out: &'a mut [&'b mut [T]],
+    pub(crate) out: &'a mut Patch<'b, T>,
+    /// Where the first panel lies in `out` and in `finish`.
+    pub(crate) column: usize,
+    /// What each tile claims for writing: the cells of this region that are so many rows below its own.
+    pub(crate) claim: Option<(Region<T>, usize)>,
+    /// Whether each row of tiles fetches the next one's rows of `left`.
+    pub(crate) fetches: bool,
 }
 
 impl<T: Lane> Sweep<'_, '_, T> {
     /// Runs tiles that are `columns` wide.
     #[inline]
     pub(crate) fn run(&mut self, cpu: Cpu, geometry: Geometry, columns: usize) {
-        type Tiles<T> = fn(Cpu, &mut Sweep<'_, '_, T>);
+        type Tiles<T> = fn(Cpu, &mut Sweep<'_, '_, T>, Range<usize>);
         macro_rules! table {
             ($($rows:literal)*) => { [$([tiles::<T, $rows, 1>, tiles::<T, $rows, 2>, tiles::<T, $rows, 4>]),*] };
         }
         let table: &[[Tiles<T>; 3]; ROWS] = const { &table!(1 2 3 4 5 6) };
-        table[self.out.len() - 1][(columns.ilog2() - geometry.lanes.ilog2()) as usize](cpu, self);
+        let (rows, width) = (self.out.rows(), (columns.ilog2() - geometry.lanes.ilog2()) as usize);
+        if self.fetches {
+            self.fetch(0);
+        }
+        if rows <= ROWS {
+            return table[rows - 1][width](cpu, self, 0..rows);
+        }
+        // Tiles of even height keep every accumulator chain busy.
+        let tiles = rows.div_ceil(ROWS);
+        let low = rows / tiles;
+        let taller = rows % tiles * (low + 1);
+        if taller > 0 {
+            table[low][width](cpu, self, 0..taller);
+        }
+        table[low - 1][width](cpu, self, taller..rows);
+    }
+
+    /// Starts fetching what the row of tiles from `top` on reads of `left`.
+    #[inline(never)]
+    fn fetch(&self, top: usize) {
+        for row in top..self.out.rows().min(top + ROWS) {
+            prefetch(&self.left.row(row)[..self.depth]);
+        }
     }
 }
 
-fn tiles<T: Lane, const R: usize, const V: usize>(cpu: Cpu, sweep: &mut Sweep<'_, '_, T>) {
-    dispatch!(cpu, simd => tiles_at_level::<_, T, R, V>(simd, sweep));
+fn tiles<T: Lane, const R: usize, const V: usize>(
+    cpu: Cpu,
+    sweep: &mut Sweep<'_, '_, T>,
+    rows: Range<usize>,
+) {
+    dispatch!(cpu, simd => tiles_at_level::<_, T, R, V>(simd, sweep, rows));
 }
 
 #[inline(always)]
 fn tiles_at_level<S: Simd, T: Lane, const R: usize, const V: usize>(
     simd: S,
     sweep: &mut Sweep<'_, '_, T>,
+    rows: Range<usize>,
 ) {
     if const { V > vectors(S::u8s::LEN) } {
         unreachable!("this level has too few registers for this tile");
     } else {
-        let (width, depth) = (V * T::Vector::<S>::LEN, sweep.depth);
-        let mut left: [&[T]; R] = [&[]; R];
-        for (r, row) in left.iter_mut().enumerate() {
-            *row = &sweep.left.row(r)[..depth];
-        }
-        for panel in 0..sweep.panels {
-            let right = &sweep.right[panel * depth * width..][..depth * width];
-            let mut sums = [zeros::<S, T, V>(simd); R];
-            for (k, right) in (0..depth).zip(right.chunks_exact(width)) {
-                let right = load::<S, T, V>(simd, right);
-                for (sums, left) in sums.iter_mut().zip(left) {
-                    multiply_add(simd, left[k], right, sums);
-                }
+        let (width, depth, mut top) = (V * T::Vector::<S>::LEN, sweep.depth, rows.start);
+        while top < rows.end {
+            if sweep.fetches {
+                sweep.fetch(top + R);
             }
-            sweep.finish.store(simd, sums, [0, panel * width], sweep.out);
+            let left = sweep.left.runs::<R>([top, 0], depth);
+            for panel in 0..sweep.panels {
+                let column = sweep.column + panel * width;
+                if let Some((region, lead)) = &sweep.claim {
+                    region.claim(top + lead..top + lead + R, column, width);
+                }
+                let right = sweep.right.window([0, panel * sweep.stride], [depth, width]);
+                let mut sums = [zeros::<S, T, V>(simd); R];
+                for (k, right) in right.iter().enumerate() {
+                    let right = load::<S, T, V>(simd, right);
+                    for (sums, left) in sums.iter_mut().zip(left) {
+                        multiply_add(simd, left[k], right, sums);
+                    }
+                }
+                sweep.finish.store(simd, sums, [top, column], sweep.out);
+            }
+            top += R;
         }
     }
 }

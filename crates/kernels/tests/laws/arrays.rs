@@ -20,12 +20,16 @@ pub(crate) fn shape(sizes: &[usize]) -> Shape {
     Shape::new(sizes).unwrap()
 }
 
-/// Elements as aligned bytes.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+struct Line([u8; 64]);
+
+/// Elements as bytes that are aligned as a tensor's are.
 #[derive(Clone)]
 pub(crate) struct Memory {
     pub(crate) dtype: DType,
     len: usize,
-    words: Vec<u64>,
+    lines: Vec<Line>,
 }
 
 impl Memory {
@@ -40,15 +44,15 @@ impl Memory {
     /// Holds a pattern that shows where a kernel failed to write.
     pub(crate) fn stale(dtype: DType, count: usize) -> Self {
         let len = count * dtype.size();
-        Self { dtype, len, words: vec![0x5a5a_5a5a_5a5a_5a5a; len.div_ceil(8)] }
+        Self { dtype, len, lines: vec![Line([0x5a; 64]); len.div_ceil(64)] }
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
-        &cast_slice(&self.words)[..self.len]
+        &cast_slice(&self.lines)[..self.len]
     }
 
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut cast_slice_mut(&mut self.words)[..self.len]
+        &mut cast_slice_mut(&mut self.lines)[..self.len]
     }
 
     fn bits(&self) -> impl Iterator<Item = u64> {

@@ -42,6 +42,16 @@ pub(crate) fn laws() -> Vec<Law> {
             },
         ),
         Law::sampled(
+            "matmul_narrow_ordered",
+            "A product with two to twelve columns has the bits of the same scalar loop, with any epilogue.",
+            |source| {
+                let [m, k] = [source.int(14..=140), source.size(THRESHOLDS[1])];
+                let sizes = [m, k, source.int(2..=12)];
+                holds(Product::of(source, sizes).finish(source, any_epilogue))
+            },
+        )
+        .share(0.5),
+        Law::sampled(
             "matmul_sparse_ordered",
             "A product whose left operand is 30 to 100 percent zeros of either sign has the bits of the same scalar loop, so a zero times an infinity is NaN.",
             |source| holds(Product::sparse(source).finish(source, any_epilogue)),
@@ -97,6 +107,24 @@ pub(crate) fn laws() -> Vec<Law> {
                 Ok(())
             },
         ),
+        Law::sampled(
+            "matmul_aligned_ordered",
+            "A right operand whose rows start on cache lines, and may be read where it lies, gives the bits of the same scalar loop.",
+            |source| {
+                let (m, k) = (source.int(4..=80), source.pick(&[10, 16, 33, 64, 70]));
+                let n = source.pick(&[16, 24, 48, 64, 96, 112, 120, 208, 240, 304]);
+                let (zeros, wild) = (source.pick(&[0.0, 0.6, 0.8]), source.pick(&[0.0, 0.001]));
+                let left = Array::new(F32, oriented(&[m, k], source.bool(), 0), |count| {
+                    source.fill(count, |source| if source.chance(zeros) { Float(0.0) } else { Number::ordinary(source, F32) })
+                });
+                let lines = strided(&[k, n], &[0, 1], &[(1, 0), (1, n.next_multiple_of(16) - n)], 0);
+                let right = Array::new(F32, lines, |count| {
+                    source.fill(count, |source| if source.chance(wild) { Float(f64::INFINITY) } else { Number::ordinary(source, F32) })
+                });
+                holds(Product { dtype: F32, left, right }.finish(source, any_epilogue))
+            },
+        )
+        .share(0.5),
         Law::sampled("matmul_padding_invariant", "Trailing zeros along the inner axis change no bit of a product.", padding_invariant).share(0.25),
         Law::sampled(
             "matmul_accurate",

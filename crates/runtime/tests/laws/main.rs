@@ -2,6 +2,7 @@
 //! in `process.rs`.
 
 mod parts;
+mod runs;
 mod settings;
 mod tasks;
 
@@ -19,4 +20,4 @@ fn any_cpu(source: &mut Source) -> Cpu {
     cpu(source.note("threads", threads))
 }
 
-lawgrad_laws::main!(tasks::laws(), parts::laws(), settings::laws());
+lawgrad_laws::main!(tasks::laws(), parts::laws(), runs::laws(), settings::laws());

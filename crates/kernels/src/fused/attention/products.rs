@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use lawgrad_runtime::{Cpu, dispatch};
+use lawgrad_runtime::{Cpu, Patch, dispatch};
 
 use crate::{
     fused::{
@@ -13,7 +13,7 @@ use crate::{
         finish::{Finish, Rows},
         packing::Matrix,
         thin,
-        tile::{Geometry, ROWS, Sweep},
+        tile::{Geometry, Sweep},
     },
     reduction::LANES,
 };
@@ -30,7 +30,7 @@ pub(super) struct Packed<'a, T> {
     columns: usize,
 }
 
-/// Up to [`ROWS`] rows of a left operand, and the positions of the inner axis that may not be zero.
+/// Up to [`ROWS`](crate::matmul::tile::ROWS) rows of a left operand, and the positions of the inner axis that may not be zero.
 pub(super) struct Left<'a, T> {
     pub(super) rows: Rows<'a, T>,
     pub(super) count: usize,
@@ -98,29 +98,22 @@ impl<'a, T: Real> Packed<'a, T> {
             });
         }
         let (finish, mut column) = (Finish { scale, ..Finish::default() }, 0);
+        let out = &mut Patch::new(out, left.count, step);
         while column < columns {
             let width = self.width_at(column);
-            // A sweep steps from panel to panel by its own depth.
             let wanted = (columns - column + width - 1).min(self.columns - column) >> width.ilog2();
-            let panels = if depth == self.depth { wanted.max(1) } else { 1 };
-            let (mut targets, mut rest): ([&mut [T]; ROWS], _) = (Default::default(), &mut *out);
-            for target in &mut targets[..left.count] {
-                let (row, later) = rest.split_at_mut(step);
-                (*target, rest) = (&mut row[column..], later);
-            }
-            let right = &self.cells[column * self.depth + left.depth.start * width..];
-            let out = &mut targets[..left.count];
-            Sweep { left: rows, depth, right, panels, finish, out }.run(
-                self.cpu,
-                self.geometry,
-                width,
-            );
+            let panels = wanted.max(1);
+            let cells = &self.cells[column * self.depth + left.depth.start * width..];
+            let (right, stride) = (Rows { cells, step: width }, self.depth * width);
+            let (claim, fetches) = (None, false);
+            Sweep { left: rows, depth, right, stride, panels, finish, out, column, claim, fetches }
+                .run(self.cpu, self.geometry, width);
             column += panels * width;
         }
     }
 
     /// Multiplies each contiguous row of `totals` by its factor, and adds that row of `left` times
-    /// this, in which a zero of `left` is skipped. `spare` has room for [`ROWS`] [`padded`] rows.
+    /// this, in which a zero of `left` is skipped. `spare` has room for [`ROWS`](crate::matmul::tile::ROWS) [`padded`] rows.
     pub(super) fn accumulate(
         &self,
         left: &Left<'_, T>,
