@@ -38,6 +38,6 @@ impl<'a> Scratch<'a> {
     pub(crate) fn take<T: Pod>(&mut self, len: usize) -> &'a mut [T] {
         let (piece, rest) = mem::take(&mut self.0).split_at_mut(Self::room::<T>(len));
         self.0 = rest;
-        &mut bytemuck::cast_slice_mut(piece)[..len]
+        bytemuck::cast_slice_mut(&mut piece[..len * size_of::<T>()])
     }
 }

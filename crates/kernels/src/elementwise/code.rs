@@ -7,6 +7,7 @@ use lawgrad_storage::{DType, Scalar};
 use smallvec::SmallVec;
 
 use super::{
+    biased,
     chain::{self, Link, Step},
     formula::{Cell, Formula, MAX_OUTPUTS, Origin},
     strip::{StripFn, UNCHANGED},
@@ -197,6 +198,14 @@ fn drafts(formula: &Formula) -> Vec<Draft> {
     let mut drafts = Vec::new();
     let mut rest = &calls[..];
     while let [(result, kernel, args), ..] = *rest {
+        if let Some(&(next, ..)) = rest.get(1)
+            && let Some(kernel) =
+                biased::kernel(formula, result, next).filter(|_| uses(result) == 1)
+        {
+            drafts.push(Draft { action: Action::Call(kernel), args: args.clone(), result: next });
+            rest = &rest[2..];
+            continue;
+        }
         let first = args.iter().copied().find(|&arg| !constant(arg)).unwrap_or(args[0]);
         let (mut operands, mut links, mut held) = (SmallVec::from(&[first][..]), Vec::new(), first);
         for &(next, ..) in rest {

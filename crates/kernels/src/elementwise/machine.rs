@@ -4,51 +4,69 @@ use std::{mem, ops::Range};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use lawgrad_runtime::Cpu;
-use smallvec::SmallVec;
 
 use super::{
     chain,
     code::{Action, Code, Instruction, Operand, Place},
-    reader::Reader,
+    reader::{Cursor, Reader},
     walk::{STRIP, Walk},
 };
 use crate::{Error, axes::fill, scratch::Scratch};
+
+/// The bytes in a strip of any dtype.
+const TEMPORARY: usize = STRIP * size_of::<u64>();
 
 /// One thread's state for a loop.
 pub(crate) struct Machine<'a> {
     cpu: Cpu,
     code: &'a Code,
     walk: &'a Walk,
-    readers: SmallVec<[Reader<'a>; 16]>,
-    temporaries: SmallVec<[&'a mut [u8]; 48]>,
+    inputs: &'a [&'a [u8]],
+    cursors: &'a mut [Cursor],
+    buffers: &'a mut [u8],
+    /// End to end, each of [`TEMPORARY`] bytes.
+    temporaries: &'a mut [u8],
 }
 
 impl<'a> Machine<'a> {
     /// The scratch bytes that [`new`](Self::new) takes.
     pub(crate) fn room(code: &Code, walk: &Walk) -> usize {
         let buffers = walk.inputs.iter().map(|access| Scratch::room::<u8>(access.buffer_bytes));
-        code.temporaries * Scratch::room::<u64>(STRIP) + buffers.sum::<usize>()
+        Scratch::room::<Cursor>(walk.inputs.len())
+            + buffers.sum::<usize>()
+            + code.temporaries * TEMPORARY
     }
 
     pub(crate) fn new<'s: 'a>(
         cpu: Cpu,
         code: &'a Code,
         walk: &'a Walk,
-        inputs: &[&'a [u8]],
+        inputs: &'a [&'a [u8]],
         scratch: &mut Scratch<'s>,
     ) -> Self {
-        let mut machine =
-            Self { cpu, code, walk, readers: SmallVec::new(), temporaries: SmallVec::new() };
-        for (access, data) in walk.inputs.iter().zip(inputs) {
-            machine.readers.push(Reader::new(access, data, scratch.take(access.buffer_bytes)));
+        let (cursors, mut end) = (scratch.take(walk.inputs.len()), 0);
+        for (cursor, access) in cursors.iter_mut().zip(&walk.inputs) {
+            *cursor = Cursor::new(end);
+            end += Scratch::room::<u8>(access.buffer_bytes);
         }
-        for _ in 0..code.temporaries {
-            machine.temporaries.push(scratch.take(STRIP * size_of::<u64>()));
-        }
-        for (value, strip) in code.constants.iter().zip(&mut machine.temporaries) {
+        let (buffers, temporaries) =
+            (scratch.take(end), scratch.take(code.temporaries * TEMPORARY));
+        for (value, strip) in code.constants.iter().zip(temporaries.chunks_exact_mut(TEMPORARY)) {
             fill(&mut strip[..walk.count.min(STRIP) * value.dtype().size()], value.bytes());
         }
-        machine
+        Self { cpu, code, walk, inputs, cursors, buffers, temporaries }
+    }
+
+    #[inline(always)]
+    fn seek(&mut self, range: Range<usize>) {
+        let inputs = self.walk.inputs.iter().zip(self.inputs);
+        for ((access, data), cursor) in inputs.zip(&mut *self.cursors) {
+            Reader { access, data, buffers: self.buffers, cursor }.seek(
+                self.cpu,
+                self.walk,
+                range.clone(),
+            );
+        }
     }
 
     /// Computes the elements `range` of the outputs. `product` and each of `outputs` start at the
@@ -63,9 +81,7 @@ impl<'a> Machine<'a> {
         let mut start = range.start;
         while start < range.end {
             let len = self.walk.strip_len(start..range.end, direct);
-            for reader in &mut self.readers {
-                reader.seek(self.cpu, self.walk, start..start + len);
-            }
+            self.seek(start..start + len);
             self.strip(start - range.start, len, product, outputs)?;
             start += len;
         }
@@ -80,8 +96,9 @@ impl<'a> Machine<'a> {
         buffer: &'b mut [u8],
     ) -> Result<&'b [u8], Error> {
         if self.code.is_copy() {
-            self.readers[0].seek(self.cpu, self.walk, range);
-            return Ok(self.readers[0].strip());
+            let bytes = range.len() * self.walk.inputs[0].width;
+            self.seek(range);
+            return Ok(&self.cursors[0].strip(self.inputs[0], self.buffers)[..bytes]);
         }
         let buffer = &mut buffer[..range.len() * self.code.output_widths().sum::<usize>()];
         self.run(range, &[], &mut [buffer])?;
@@ -97,59 +114,57 @@ impl<'a> Machine<'a> {
         outputs: &mut [&mut [u8]],
     ) -> Result<(), Error> {
         for Instruction { action, args, target } in &self.code.instructions {
-            // The target leaves its table while it is written, so that the rest can be read.
-            let sound = match target.place {
-                Place::Output(index) => {
-                    let whole = mem::take(&mut outputs[index]);
-                    let out = &mut whole[skip * target.width..][..len * target.width];
-                    let sound = self.act(action, args, out, skip..skip + len, product, outputs);
-                    outputs[index] = whole;
-                    sound
-                }
-                Place::Temporary(index) => {
-                    let whole = mem::take(&mut self.temporaries[index]);
-                    let out = &mut whole[..len * target.width];
-                    let sound = self.act(action, args, out, skip..skip + len, product, outputs);
-                    self.temporaries[index] = whole;
-                    sound
-                }
-                Place::Input(_) | Place::Product => unreachable!("inputs are never written"),
+            // The target is set apart while it is written, so that the rest can be read.
+            let place = match target.place {
+                Place::Temporary(index) => index,
+                _ => self.code.temporaries,
             };
+            let (below, rest) = self.temporaries.split_at_mut(place * TEMPORARY);
+            let (own, above) = rest.split_at_mut(rest.len().min(TEMPORARY));
+            let mut taken = None;
+            let out = match target.place {
+                Place::Output(index) => {
+                    &mut taken.insert((index, mem::take(&mut outputs[index]))).1
+                        [skip * target.width..]
+                }
+                _ => own,
+            };
+            let strip = |&Operand { place: from, width }: &Operand| {
+                let bytes = match from {
+                    Place::Input(index) => {
+                        self.cursors[index].strip(self.inputs[index], self.buffers)
+                    }
+                    Place::Temporary(index) if index < place => &below[index * TEMPORARY..],
+                    Place::Temporary(index) => &above[(index - place - 1) * TEMPORARY..],
+                    Place::Product => &product[skip * width..],
+                    Place::Output(index) => &outputs[index][skip * width..],
+                };
+                &bytes[..len * width]
+            };
+            let out = &mut out[..len * target.width];
+            let sound = match action {
+                Action::Call(kernel) => {
+                    let mut strips: [&[u8]; 3] = [&[]; 3];
+                    strips.iter_mut().zip(args).for_each(|(slot, arg)| *slot = strip(arg));
+                    kernel(self.cpu, out, &strips)
+                }
+                Action::Chain(links) => {
+                    let mut strips: [&[f32]; chain::MAX_OPERANDS] = [&[]; chain::MAX_OPERANDS];
+                    strips
+                        .iter_mut()
+                        .zip(args)
+                        .for_each(|(slot, arg)| *slot = cast_slice(strip(arg)));
+                    chain::run(self.cpu, links, &strips[..args.len()], cast_slice_mut(out));
+                    true
+                }
+            };
+            if let Some((index, whole)) = taken {
+                outputs[index] = whole;
+            }
             if !sound {
                 return Err(Error::DivisionByZero);
             }
         }
         Ok(())
-    }
-
-    #[inline(always)]
-    fn act(
-        &self,
-        action: &Action,
-        args: &[Operand],
-        out: &mut [u8],
-        span: Range<usize>,
-        product: &[u8],
-        outputs: &[&mut [u8]],
-    ) -> bool {
-        let strip = |&Operand { place, width }: &Operand| match place {
-            Place::Input(index) => self.readers[index].strip(),
-            Place::Temporary(index) => &self.temporaries[index][..span.len() * width],
-            Place::Product => &product[span.start * width..span.end * width],
-            Place::Output(index) => &outputs[index][span.start * width..span.end * width],
-        };
-        match action {
-            Action::Call(kernel) => {
-                let mut strips: [&[u8]; 3] = [&[]; 3];
-                strips.iter_mut().zip(args).for_each(|(slot, arg)| *slot = strip(arg));
-                kernel(self.cpu, out, &strips)
-            }
-            Action::Chain(links) => {
-                let mut strips: [&[f32]; chain::MAX_OPERANDS] = [&[]; chain::MAX_OPERANDS];
-                strips.iter_mut().zip(args).for_each(|(slot, arg)| *slot = cast_slice(strip(arg)));
-                chain::run(self.cpu, links, &strips[..args.len()], cast_slice_mut(out));
-                true
-            }
-        }
     }
 }

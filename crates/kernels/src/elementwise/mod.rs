@@ -3,6 +3,7 @@
 //! A [`Formula`] is assembled once into [`Code`], and bound to layouts as a [`Map`]. The same code
 //! is a matmul's epilogue and a reduction's prologue.
 
+mod biased;
 mod cast;
 mod chain;
 mod code;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use lawgrad_runtime::Cpu;
 
 use super::walk::{Access, Pattern, STRIP, Walk};
@@ -11,40 +11,54 @@ use crate::{
     transposition::transpose,
 };
 
-pub(super) struct Reader<'a> {
-    access: &'a Access,
-    data: &'a [u8],
-    buffer: &'a mut [u8],
-    /// The elements of the loop that `buffer` holds. For a repeating input, those of its first use.
-    held: Range<usize>,
-    /// The current strip: its bytes in `data`, or else `buffered`.
-    in_place: Option<&'a [u8]>,
-    buffered: Range<usize>,
+/// Where one input stands. It is plain numbers, so that a thread's scratch can hold any number of them.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Cursor {
+    /// Where its buffer starts among all of them.
+    buffer: usize,
+    /// The elements of the loop that the buffer holds. For a repeating input, those of its first use.
+    held: [usize; 2],
+    /// The first byte of the current strip: among the buffers if `buffered` is 1, or else in the input.
+    strip: usize,
+    buffered: usize,
 }
 
-impl<'a> Reader<'a> {
-    pub(super) fn new(access: &'a Access, data: &'a [u8], buffer: &'a mut [u8]) -> Self {
-        Self { access, data, buffer, held: 0..0, in_place: None, buffered: 0..0 }
+impl Cursor {
+    pub(super) fn new(buffer: usize) -> Self {
+        Self { buffer, ..Self::default() }
     }
 
-    /// The strip that the last `seek` asked for.
+    /// The strip that the last [`seek`](Reader::seek) asked for, and whatever follows it.
     #[inline(always)]
-    pub(super) fn strip(&self) -> &[u8] {
-        self.in_place.unwrap_or_else(|| &self.buffer[self.buffered.clone()])
+    pub(super) fn strip<'a>(&self, data: &'a [u8], buffers: &'a [u8]) -> &'a [u8] {
+        &(if self.buffered == 1 { buffers } else { data })[self.strip..]
     }
+}
 
+pub(super) struct Reader<'a> {
+    pub(super) access: &'a Access,
+    pub(super) data: &'a [u8],
+    pub(super) buffers: &'a mut [u8],
+    pub(super) cursor: &'a mut Cursor,
+}
+
+impl Reader<'_> {
     #[inline(always)]
-    pub(super) fn seek(&mut self, cpu: Cpu, walk: &Walk, range: Range<usize>) {
+    pub(super) fn seek(mut self, cpu: Cpu, walk: &Walk, range: Range<usize>) {
         match self.access.pattern {
-            Pattern::Flat => self.use_in_place(self.access.offset + range.start, range.len()),
+            Pattern::Flat => self.use_in_place(self.access.offset + range.start),
             _ => self.seek_strided(cpu, walk, range),
         }
     }
 
     #[inline(always)]
-    fn use_in_place(&mut self, first: usize, len: usize) {
-        let width = self.access.width;
-        self.in_place = Some(&self.data[first * width..][..len * width]);
+    fn use_in_place(&mut self, first: usize) {
+        (self.cursor.strip, self.cursor.buffered) = (first * self.access.width, 0);
+    }
+
+    fn buffer(&mut self) -> &mut [u8] {
+        &mut self.buffers[self.cursor.buffer..][..self.access.buffer_bytes]
     }
 
     fn seek_strided(&mut self, cpu: Cpu, walk: &Walk, range: Range<usize>) {
@@ -56,19 +70,23 @@ impl<'a> Reader<'a> {
             _ => range.start,
         };
         if strides[strides.len() - 1] == 1 && column + len <= row {
-            return self.use_in_place(axes::position(&walk.sizes, strides, offset, start), len);
+            return self.use_in_place(axes::position(&walk.sizes, strides, offset, start));
         }
-        if start < self.held.start || start + len > self.held.end {
+        if start < self.cursor.held[0] || start + len > self.cursor.held[1] {
             let band = (pattern == Pattern::Transposed).then(|| self.band(cpu, walk, &range));
-            self.held = band.flatten().unwrap_or_else(|| {
+            let held = band.flatten().unwrap_or_else(|| {
                 let len = if pattern == Pattern::Uniform { walk.count.min(STRIP) } else { len };
-                let target = &mut self.buffer[..len * width];
-                by_width!(width, gather(walk, self.access, self.data, start, target));
+                let (access, data) = (self.access, self.data);
+                by_width!(
+                    width,
+                    gather(walk, access, data, start, &mut self.buffer()[..len * width])
+                );
                 start..start + len
             });
+            self.cursor.held = [held.start, held.end];
         }
-        let skip = (start - self.held.start) * width;
-        (self.in_place, self.buffered) = (None, skip..skip + len * width);
+        let skip = (start - self.cursor.held[0]) * width;
+        (self.cursor.strip, self.cursor.buffered) = (self.cursor.buffer + skip, 1);
     }
 
     /// Transposes as many rows as the buffer holds, from the one where `range` starts, unless they
@@ -79,12 +97,12 @@ impl<'a> Reader<'a> {
             return None;
         };
         let first = range.start / row;
-        let rows = (self.buffer.len() / (row * width)).min(height - first % height);
+        let rows = (self.access.buffer_bytes / (row * width)).min(height - first % height);
         let band = first * row..(first + rows) * row;
         (band.end >= range.end).then(|| {
             let source = axes::position(&walk.sizes, strides, offset, band.start);
             let source = &self.data[source * width..];
-            transpose(cpu, width, (source, step as usize), (self.buffer, row), [row, rows]);
+            transpose(cpu, width, (source, step as usize), (self.buffer(), row), [row, rows]);
             band
         })
     }

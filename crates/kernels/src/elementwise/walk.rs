@@ -50,6 +50,8 @@ pub(crate) struct Walk {
     pub(crate) count: usize,
     pub(super) inputs: SmallVec<[Access; 2]>,
     flat: bool,
+    /// Whether every input's rows can be read where they are.
+    has_rows: bool,
 }
 
 impl Walk {
@@ -79,7 +81,8 @@ impl Walk {
         };
         let inputs: SmallVec<_> = dtypes.iter().zip(inputs).zip(strides).map(access).collect();
         let flat = inputs.iter().all(|input: &Access| input.pattern == Pattern::Flat);
-        Self { sizes, count: shape.count(), inputs, flat }
+        let has_rows = inputs.iter().all(|input| input.strides.last() == Some(&1));
+        Self { sizes, count: shape.count(), inputs, flat, has_rows }
     }
 
     /// Whether every input is contiguous in the loop's order.
@@ -99,6 +102,7 @@ impl Walk {
         let most = match self.sizes.len() {
             1 if direct && self.flat => usize::MAX,
             1 => STRIP,
+            _ if row >= LONG_ROW && direct && self.has_rows => row - rest.start % row,
             _ if row >= LONG_ROW => STRIP.min(row - rest.start % row),
             _ => STRIP / row * row - rest.start % row,
         };

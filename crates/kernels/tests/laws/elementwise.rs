@@ -90,6 +90,27 @@ pub(crate) fn laws() -> Vec<Law> {
             "A fused loop, with several outputs or in place, has the bits of its functions applied one by one, at every SIMD level and thread count.",
             |source| holds(case(source, GRAIN)),
         ),
+        Law::sampled(
+            "activated_sum_stepwise",
+            "An activation of a sum has the bits of the two steps, whether or not the sum is used again.",
+            |source| {
+                let sizes = any_sizes(source, GRAIN);
+                let mut expression = Expression::over(&sizes);
+                let x = expression.any_input(source, F32);
+                let bias = match source.chance(0.2) {
+                    true => expression.constant(source, F32),
+                    false => expression.any_input(source, F32),
+                };
+                let sum = expression.apply(&ADD, &[x, bias])?;
+                let activated = expression.apply(source.pick(&[&SIGMOID, &SILU, &GELU, &GELU_TANH]), &[sum])?;
+                expression.output(activated)?;
+                if source.chance(0.3) {
+                    expression.output(sum)?;
+                }
+                holds(map(source, expression, &sizes))
+            },
+        )
+        .share(0.25),
         Law::exhaustive(
             "long_transposed_rows",
             "A transposed input reads the same whether or not a band of its rows fits the buffer.",
