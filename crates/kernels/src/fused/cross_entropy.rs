@@ -8,7 +8,7 @@ use lawgrad_runtime::{Chunks, Cpu, dispatch};
 use lawgrad_shape::Layout;
 use lawgrad_storage::DType;
 
-use super::sheet::{GROUP, SHORT, join_columns};
+use super::sheet::{Each, GROUP, SHORT, greater, join_columns};
 use crate::{
     Error, Kernel,
     elementary::{exp, log},
@@ -17,7 +17,8 @@ use crate::{
     float::{Float, maximum},
     footprint::Footprint,
     indexing::indices::Indices,
-    reduction::{BLOCK, LANES, RunningSum, accumulate, fold_row},
+    reduction::{BLOCK, RunningSum, accumulate, fold_row},
+    scratch::Scratch,
     transposition::transpose,
 };
 
@@ -89,7 +90,12 @@ impl CrossEntropy {
             let weights = self.gradient.then(|| &floats(2)[top..][..rows]);
             let group = Group { logits, classes, labels, weights };
             match classes {
-                ..=SHORT => dispatch!(cpu, _ => group.short_rows(cpu, out)),
+                ..=SHORT => {
+                    Scratch::with(Scratch::room::<T>(2 * classes * GROUP), |mut scratch| {
+                        let work = scratch.take(2 * classes * GROUP).as_chunks_mut().0;
+                        dispatch!(cpu, _ => group.short_rows(cpu, work, out))
+                    })
+                }
                 _ => dispatch!(cpu, _ => group.long_rows(out)),
             }
         }
@@ -160,17 +166,20 @@ impl<T: Float> Group<'_, T> {
         }
     }
 
-    /// Works on the transpose, so that each row has a lane.
+    /// Works on the transpose, so that each row has a lane. `work` has two columns for each class.
     #[inline(always)]
-    fn short_rows(&self, cpu: Cpu, out: &mut [T]) {
+    fn short_rows(&self, cpu: Cpu, work: &mut [Each<T>], out: &mut [T]) {
         let (rows, classes) = (self.labels.len(), self.classes);
-        let mut columns = [[T::of(0.0); GROUP]; SHORT];
+        let (columns, terms) = work.split_at_mut(classes);
+        if rows < GROUP {
+            // Stale subnormals in the idle lanes could be slow.
+            columns.as_flattened_mut().fill(T::of(0.0));
+        }
         let target = (cast_slice_mut(columns.as_flattened_mut()), GROUP);
         transpose(cpu, size_of::<T>(), (cast_slice(self.logits), classes), target, [rows, classes]);
-        let columns = &mut columns[..classes];
         let mut greatest = columns[0];
         for column in &columns[1..] {
-            accumulate(&mut greatest, column, maximum);
+            accumulate(&mut greatest, column, greater);
         }
         for column in &mut *columns {
             accumulate(
@@ -180,7 +189,9 @@ impl<T: Float> Group<'_, T> {
                 |logit, greatest| exp(logit - greatest),
             );
         }
-        let mut sums = sum_lanes(columns);
+        terms.copy_from_slice(columns);
+        join_columns(terms, T::add);
+        let mut sums = terms[0];
         let Some(weights) = self.weights else {
             for sum in &mut sums[..rows] {
                 *sum = log(*sum);
@@ -204,15 +215,4 @@ impl<T: Float> Group<'_, T> {
 #[inline(always)]
 fn slope<T: Float>(exponential: T, sum: T, labelled: bool, weight: T) -> T {
     (exponential / sum - T::of(if labelled { 1.0 } else { 0.0 })) * weight
-}
-
-/// The sum of up to [`SHORT`] `terms` in each lane.
-#[inline(always)]
-fn sum_lanes<T: Float>(terms: &[[T; GROUP]]) -> [T; GROUP] {
-    let mut sums = [[T::of(0.0); GROUP]; LANES];
-    for (index, terms) in terms.iter().enumerate() {
-        accumulate(&mut sums[index % LANES], terms, T::add);
-    }
-    join_columns(&mut sums[..terms.len().min(LANES)], T::add);
-    sums[0]
 }

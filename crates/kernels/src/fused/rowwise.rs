@@ -7,7 +7,7 @@ use lawgrad_storage::DType;
 
 use super::{
     real::{Real, decay},
-    sheet::{Each, GROUP, SHORT, Sheet, array},
+    sheet::{Each, GROUP, SHORT, Sheet, array, in_vectors},
 };
 use crate::{
     Error, Kernel, elementary::log, elementwise::GRAIN, footprint::Footprint, matmul::finish::Rows,
@@ -160,8 +160,10 @@ impl Rowwise {
             [(); OPERANDS + 2].map(|()| scratch.take::<T>(SHORT * GROUP));
         let mut sheet = Sheet { rows: 0, len, work };
         let across = sheet.is_across();
+        // Rows are summed in pairs, as long as two stay in the second cache.
+        let fitting = (GROUP_BYTES / size_of::<T>() / len).clamp(1, GROUP);
         let most =
-            if across { GROUP } else { (GROUP_BYTES / size_of::<T>() / len).clamp(1, GROUP) };
+            if len * size_of::<T>() > 8 * GROUP_BYTES { 1 } else { fitting.next_multiple_of(2) };
         let turn = |source: (&[T], usize), target: (&mut [T], usize), size| {
             let target = (cast_slice_mut(target.0), target.1);
             transpose(cpu, size_of::<T>(), (cast_slice(source.0), source.1), target, size);
@@ -309,8 +311,11 @@ fn norm<T: Real>(
 ) -> [Each<T>; 2] {
     let centres = centres(sheet, x[0], centred);
     let squares = sheet.sums([x[0]], [&centres], |[x], [mean]| (x - mean) * (x - mean));
-    let variances = means(squares, sheet.len);
-    let scales = array!(row in GROUP, epsilon => T::of(1.0) / (variances[row] + epsilon).root());
+    let (mut scales, len) = (squares, T::of(sheet.len as f64));
+    for run in &mut scales.as_chunks_mut::<8>().0[..sheet.rows.div_ceil(8)] {
+        in_vectors();
+        *run = array!(row in 8, epsilon => T::of(1.0) / (run[row] / len + epsilon).root());
+    }
     let numbers = [&centres, &scales];
     match *x {
         [x, w, b] => sheet.map(out, [x, w, b], numbers, |_, [x, w, b], [m, s]| (x - m) * s * w + b),

@@ -54,18 +54,41 @@ pub(super) fn fold_lanes<T: Float, const N: usize>(
     cells: [&[T]; N],
     step: impl Fn(T, [T; N]) -> T,
 ) {
-    let (len, mut held) = (cells[0].len(), [identity; LANES]);
-    let chunks = array!(i in N, &[][..] => &cells[i].as_chunks::<LANES>().0[..len / LANES]);
+    fold_abreast(
+        std::array::from_mut(lanes),
+        identity,
+        [cells],
+        #[inline(always)]
+        |_, total, cells| step(total, cells),
+    );
+}
+
+/// [`fold_lanes`] for `P` rows of one length at once, since each step of a row waits for the one before.
+#[inline(always)]
+fn fold_abreast<T: Float, const N: usize, const P: usize>(
+    lanes: &mut [[T; LANES]; P],
+    identity: T,
+    cells: [[&[T]; N]; P],
+    step: impl Fn(usize, T, [T; N]) -> T,
+) {
+    let (len, mut held) = (cells[0][0].len(), [[identity; LANES]; P]);
+    let chunks = array!(p in P, [&[][..]; N] => {
+        array!(i in N, &[][..] => &cells[p][i].as_chunks::<LANES>().0[..len / LANES])
+    });
     #[expect(clippy::needless_range_loop, reason = "it indexes each operand")]
     for chunk in 0..len / LANES {
         in_vectors();
-        held = array!(lane in LANES, identity => {
-            step(held[lane], array!(i in N, identity => chunks[i][chunk][lane]))
-        });
+        for p in 0..P {
+            held[p] = array!(lane in LANES, identity => {
+                step(p, held[p][lane], array!(i in N, identity => chunks[p][i][chunk][lane]))
+            });
+        }
     }
     *lanes = held;
-    for (lane, at) in lanes.iter_mut().zip(len - len % LANES..len) {
-        *lane = step(*lane, array!(i in N, identity => cells[i][at]));
+    for (p, lanes) in lanes.iter_mut().enumerate() {
+        for (lane, at) in lanes.iter_mut().zip(len - len % LANES..len) {
+            *lane = step(p, *lane, array!(i in N, identity => cells[p][i][at]));
+        }
     }
 }
 
@@ -204,26 +227,34 @@ impl<T: Real> Sheet<'_, T> {
             return terms[0];
         }
         let (len, mut totals) = (self.len, [identity; GROUP]);
-        let partials = &mut self.work.as_chunks_mut::<LANES>().0[..self.rows];
-        for (row, lanes) in partials.iter_mut().enumerate() {
-            let numbers = array!(i in M, identity => numbers[i][row]);
-            let (mut blocks, mut first) = (None, 0);
+        let partials = self.work.as_chunks_mut::<LANES>().0;
+        let pairs = &mut partials.as_chunks_mut::<2>().0[..self.rows.div_ceil(2)];
+        for (pair, lanes) in pairs.iter_mut().enumerate() {
+            // An odd row is paired with itself.
+            let rows = [2 * pair, (2 * pair + 1).min(self.rows - 1)];
+            let numbers =
+                array!(p in 2, [identity; M] => array!(i in M, identity => numbers[i][rows[p]]));
+            let (mut blocks, mut first) = ([None, None], 0);
             while first < len {
                 let count = block.min(len - first);
-                fold_lanes(
+                fold_abreast(
                     lanes,
                     identity,
-                    array!(i in N, &[][..] => &cells[i].row(row)[first..][..count]),
+                    array!(p in 2, [&[][..]; N] => {
+                        array!(i in N, &[][..] => &cells[i].row(rows[p])[first..][..count])
+                    }),
                     #[inline(always)]
-                    |total, cells| join(total, term(cells, numbers)),
+                    |p, total, cells| join(total, term(cells, numbers[p])),
                 );
                 first += count;
                 if len > block {
-                    add_block(&mut blocks, lanes, first == len);
+                    for (blocks, lanes) in blocks.iter_mut().zip(&mut *lanes) {
+                        add_block(blocks, lanes, first == len);
+                    }
                 }
             }
         }
-        for (total, lanes) in totals.iter_mut().zip(partials) {
+        for (total, lanes) in totals.iter_mut().zip(&mut partials[..self.rows]) {
             *total = join_lanes(lanes, join);
         }
         totals
