@@ -13,6 +13,9 @@ use crate::{Cell, Home, Plan, Work};
 /// A step's output, by position, and the piece of state that it could overwrite.
 type Updates = SmallVec<[(usize, usize); 3]>;
 
+/// The readers of an operand that are looked at, which keeps the search linear.
+const NEAR: usize = 8;
+
 pub(crate) fn schedule(plan: &mut Plan) {
     let count = plan.steps.len();
     let mut readers = vec![Vec::new(); plan.buffers.len()];
@@ -53,7 +56,14 @@ pub(crate) fn schedule(plan: &mut Plan) {
                 _ => waiting.insert(index),
             };
         }
-        let next = urgent.pop_first().or_else(|| plain.pop_first()).unwrap_or_else(|| {
+        // A weight's update sweeps the cache, so the sum that is its bias's gradient goes first.
+        let operands_of = |&update: &usize| plan.steps[update].work.operands();
+        let beside = urgent.last().into_iter().flat_map(operands_of);
+        let sum = beside.flat_map(|view| readers[view.buffer].iter().take(NEAR)).find(|reader| {
+            matches!(plan.steps[**reader].work, Work::Reduce(..)) && plain.contains(reader)
+        });
+        let next = sum.and_then(|sum| plain.take(sum)).or_else(|| urgent.pop_last());
+        let next = next.or_else(|| plain.pop_first()).unwrap_or_else(|| {
             let stuck = waiting.pop_first().expect("the steps have no cycle");
             updates[stuck].clear();
             stuck

@@ -8,7 +8,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use lawgrad_compiler::{BufferId, Home, MAX_LOOP_INPUTS, MAX_LOOP_OUTPUTS, Plan, Work};
+use lawgrad_compiler::{BufferId, Home, MAX_LOOP_INPUTS, MAX_LOOP_OUTPUTS, Plan, Step, Work};
 use lawgrad_ir::{Error, Program, Result};
 use lawgrad_runtime::Cpu;
 use lawgrad_shape::Layout;
@@ -35,6 +35,8 @@ pub(crate) struct Runner {
     /// A run's memory is a table of the arguments, the constants, the fresh buffers and the slots.
     /// This is each buffer's place in it.
     pub(crate) places: Vec<usize>,
+    /// The places that each step reads.
+    reads: Vec<SmallVec<[usize; 4]>>,
     /// Whether each argument is overwritten.
     overwritten: Vec<bool>,
     pub(crate) constants: Vec<HostTensor>,
@@ -106,7 +108,9 @@ impl Runner {
         }
         let appends = plan.steps.iter().filter(|step| matches!(step.work, Work::Append(_)));
         let growing = appends.map(|step| places[step.writes[0]]).collect();
+        let read = |step: &Step| step.work.reads().map(|view| places[view.buffer]).collect();
         Ok(Self {
+            reads: plan.steps.iter().map(read).collect(),
             growing,
             plan,
             codes,
@@ -250,9 +254,9 @@ impl Runner {
         scratch: &mut [u8],
     ) -> Result<()> {
         let bytes = |id: BufferId| binding.counts[id] * self.plan.buffers[id].ty.dtype.size();
-        self.plan.steps.iter().zip(&binding.tasks).try_for_each(|(step, task)| {
-            // What a step writes leaves the table meanwhile, so that the rest can be read.
-            let mut lent: SmallVec<[&mut [u8]; MAX_LOOP_OUTPUTS]> = SmallVec::new();
+        // What a step writes leaves the table meanwhile, so that the rest can be read.
+        let mut lent: SmallVec<[&mut [u8]; MAX_LOOP_OUTPUTS]> = SmallVec::new();
+        for ((step, task), reads) in self.plan.steps.iter().zip(&binding.tasks).zip(&self.reads) {
             for &id in &step.writes {
                 match &mut table[self.places[id]] {
                     Memory::Own(memory) => lent.push(mem::take(memory)),
@@ -260,21 +264,24 @@ impl Runner {
                 }
             }
             let outcome = {
-                let inputs = step.work.reads().map(|view| table[self.places[view.buffer]].bytes());
-                let inputs: SmallVec<[_; MAX_LOOP_INPUTS + 4]> = inputs.collect();
-                let outputs =
-                    lent.iter_mut().zip(&step.writes).map(|(memory, &id)| &mut memory[..bytes(id)]);
-                let mut outputs: SmallVec<[_; MAX_LOOP_OUTPUTS]> = outputs.collect();
+                // These are pushed, since collecting would copy all their inline room.
+                let mut inputs: SmallVec<[_; MAX_LOOP_INPUTS + 4]> = SmallVec::new();
+                let mut outputs: SmallVec<[_; MAX_LOOP_OUTPUTS]> = SmallVec::new();
+                reads.iter().for_each(|&place| inputs.push(table[place].bytes()));
+                for (memory, &id) in lent.iter_mut().zip(&step.writes) {
+                    outputs.push(&mut memory[..bytes(id)]);
+                }
                 match task {
                     Task::Routine(routine) => routine.run(cpu, &inputs, &mut outputs, scratch),
                     _ => task.run(cpu, &inputs, &mut outputs),
                 }
             };
-            for (&id, memory) in step.writes.iter().zip(lent) {
-                table[self.places[id]] = Memory::Own(memory);
+            for &id in step.writes.iter().rev() {
+                table[self.places[id]] = Memory::Own(lent.pop().unwrap_or_default());
             }
-            outcome.map_err(|error| error.blaming(&step.origin))
-        })
+            outcome.map_err(|error| error.blaming(&step.origin))?;
+        }
+        Ok(())
     }
 }
 
