@@ -2,21 +2,28 @@
 
 use std::array;
 
-use lawgrad_ir::{Primitive, Result, Type};
+use lawgrad_ir::{Error, Primitive, Result, Type};
 use lawgrad_runtime::Cpu;
 use lawgrad_shape::{Layout, Requirements};
-use lawgrad_storage::DType;
+use lawgrad_storage::{DType, Storage};
 use lawgrad_tensor_core::HostTensor;
 use lawgrad_transforms::Transforms;
 use smallvec::{SmallVec, smallvec};
 
-use crate::{current_cpu, loops, task::Task};
+use crate::{current_cpu, loops, recent::Slot, task::Task};
 
 type Tensors = SmallVec<[HostTensor; 1]>;
 
 /// The first result of [`evaluate_all`].
 #[inline]
 pub fn evaluate(primitive: &Primitive<usize>, operands: &[&HostTensor]) -> Result<HostTensor> {
+    match alike(primitive, operands).and_then(|cells| operands[0].with_storage(cells)) {
+        Some(result) => Ok(result),
+        None => first_result(primitive, operands),
+    }
+}
+
+fn first_result(primitive: &Primitive<usize>, operands: &[&HostTensor]) -> Result<HostTensor> {
     direct(primitive, operands).map_or_else(|| Ok(general(primitive, operands)?.swap_remove(0)), Ok)
 }
 
@@ -31,6 +38,11 @@ pub fn evaluate_all(primitive: &Primitive<usize>, operands: &[&HostTensor]) -> R
 
 fn general(primitive: &Primitive<usize>, operands: &[&HostTensor]) -> Result<Tensors> {
     let cpu = current_cpu()?;
+    let blame = |error: Error| error.with_operands(operands.iter().map(|x| Type::of(x)));
+    let slot = Slot::of(primitive, operands);
+    if let Some(call) = slot.and_then(|slot| slot.recall(primitive, operands)) {
+        return run(cpu, &call.task, operands, &call.results).map_err(blame);
+    }
     let types: SmallVec<[_; 3]> = operands.iter().map(|x| (x.dtype(), x.shape())).collect();
     let types = primitive.infer(&types, &mut Requirements::new())?;
     if primitive.is_view()
@@ -48,9 +60,39 @@ fn general(primitive: &Primitive<usize>, operands: &[&HostTensor]) -> Result<Ten
             let dense: Vec<_> = dense.collect::<Result<_, _>>()?;
             compute(cpu, primitive, &dense.iter().collect::<Vec<_>>(), &types)
         }
-        _ => compute(cpu, primitive, operands, &types),
+        _ => bind(primitive, operands, &types).and_then(|task| {
+            let results = run(cpu, &task, operands, &types);
+            if let Some(slot) = slot {
+                slot.keep(primitive, operands, &types, task);
+            }
+            results
+        }),
     };
-    results.map_err(|error| error.with_operands(operands.iter().map(|x| Type::of(x))))
+    results.map_err(blame)
+}
+
+/// The elements of a small elementwise result, if its operands have one dtype and one layout, which
+/// covers the whole of each one's storage. The result then has that layout too.
+fn alike(primitive: &Primitive<usize>, operands: &[&HostTensor]) -> Option<Storage> {
+    let (&Primitive::Elementwise(op), &[x] | &[x, _]) = (primitive, operands) else { return None };
+    let (y, dtype, count) = (operands[operands.len() - 1], x.dtype(), x.storage().len());
+    let ([a, b], mut cells) = ([x.layout(), y.layout()], 1usize);
+    if (y.dtype(), y.storage().len(), b.rank(), b.offset()) != (dtype, count, a.rank(), a.offset())
+    {
+        return None;
+    }
+    for (own, other) in a.dims().iter().zip(a.strides()).zip(b.dims().iter().zip(b.strides())) {
+        if own != other || *own.1 == 0 {
+            return None;
+        }
+        cells = cells.wrapping_mul(*own.0);
+    }
+    let fits = cells == count && op.takes(dtype) && op.arity() == operands.len();
+    let call = loops::function(op).ok().filter(|_| fits)?.direct(dtype, count)?;
+    let mut result = Storage::for_overwrite(op.result(dtype), count).ok()?;
+    let args = [x.storage().bytes(), y.storage().bytes()];
+    call(Cpu::current().ok()?, &args[..operands.len()], result.bytes_mut().ok()?).ok()?;
+    Some(result)
 }
 
 /// The most bytes over which a scalar operand is repeated for a [`direct`] call.
@@ -128,8 +170,19 @@ fn compute(
     operands: &[&HostTensor],
     types: &[Type<usize>],
 ) -> Result<Tensors> {
+    run(cpu, &bind(primitive, operands, types)?, operands, types)
+}
+
+fn bind(
+    primitive: &Primitive<usize>,
+    operands: &[&HostTensor],
+    types: &[Type<usize>],
+) -> Result<Task> {
     let layouts: SmallVec<[_; 4]> = operands.iter().map(|x| (x.dtype(), x.layout())).collect();
-    let task = Task::call(primitive, &layouts, types)?;
+    Task::call(primitive, &layouts, types)
+}
+
+fn run(cpu: Cpu, task: &Task, operands: &[&HostTensor], types: &[Type<usize>]) -> Result<Tensors> {
     let mut results = Tensors::new();
     for Type { dtype, shape, .. } in types {
         results.push(HostTensor::for_overwrite(*dtype, shape.clone())?);

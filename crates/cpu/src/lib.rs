@@ -42,6 +42,7 @@ mod fused;
 mod growth;
 mod linalg;
 mod loops;
+mod recent;
 mod routines;
 mod runner;
 mod spatial;

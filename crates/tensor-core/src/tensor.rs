@@ -104,6 +104,12 @@ impl HostTensor {
         Ok(Self { storage: self.storage.clone(), layout })
     }
 
+    /// This layout on another `storage`, unless that is shorter than this tensor's own.
+    #[inline]
+    pub fn with_storage(&self, storage: Storage) -> Option<Self> {
+        (storage.len() >= self.storage.len()).then(|| Self { storage, layout: self.layout.clone() })
+    }
+
     /// Puts another layout on this tensor's storage, in O(1). Error: 60.
     #[inline]
     pub fn set_layout(&mut self, layout: Layout) -> Result<()> {

@@ -3,6 +3,7 @@
 mod builder;
 mod errors;
 mod pitfalls;
+mod repeating;
 mod replaying;
 mod running;
 
