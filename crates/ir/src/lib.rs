@@ -29,8 +29,7 @@
 //! | `origin` | The line and the [`Scope`] that a node comes from |
 //! | `draft`, `inlining` | Cutting a region out of a builder, and recording a program into one |
 //! | `interpretation`, `cost`, `listing` | Running a program over any values, its [`Cost`], and its text |
-//! | [`file`](mod@file) | A program as bytes |
-//! | `drawing` | A program as a picture |
+//! | `file`, `drawing` | A program as bytes and as a picture, with the feature `files` |
 //! | `graph`, `program`, `signature` | [`Graph`], [`Program`] and [`Signature`] |
 //! | `builder`, `term` | [`Builder`] and [`Term`], with which every rule is written |
 //! | `indexing` | Sorts, scans and scatters, and the methods that record them |
@@ -44,10 +43,12 @@ mod control;
 mod cost;
 mod custom;
 mod draft;
+#[cfg(feature = "files")]
 mod drawing;
 mod effect;
 mod elementwise;
 mod error;
+#[cfg(feature = "files")]
 pub mod file;
 mod fused;
 mod generalization;
@@ -75,6 +76,7 @@ pub use control::{Control, ControlKind};
 pub use cost::Cost;
 pub use custom::{Custom, Extension, KernelInput, KernelOutput};
 pub use draft::{Draft, Extent};
+#[cfg(feature = "files")]
 pub use drawing::MAX_DRAWN;
 pub use effect::Effect;
 pub use elementwise::Elementwise;

@@ -20,7 +20,8 @@
 //! ```
 //!
 //! This crate only re-exports: `lawgrad-ops` at its root, `lawgrad-nn` as [`nn`], and what most
-//! programs use in [`prelude`]. The feature `io` adds `lawgrad-io` as `io`.
+//! programs use in [`prelude`]. The feature `io` adds `lawgrad-io` as `io`, and the saving,
+//! loading and drawing of a [`Program`].
 
 #![forbid(unsafe_code)]
 

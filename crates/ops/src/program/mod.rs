@@ -2,6 +2,7 @@
 
 mod compiled;
 mod data;
+#[cfg(feature = "files")]
 mod file;
 mod generic;
 mod nan;

@@ -31,7 +31,7 @@ fn a_side_that_is_not_taken_raises_nothing() -> Result<()> {
 fn each_example_loops_as_long_as_it_needs() -> Result<()> {
     let collatz = |n: Value| {
         let next = |n: Value| cond((n % 2).eq(0), || n / 2, || 3 * n + 1);
-        while_loop((n, n * 0), |(n, _)| n.ne(1), |(n, steps)| (next(n), steps + 1)).1
+        while_loop((n, n.zeros_like()), |(n, _)| n.ne(1), |(n, steps)| (next(n), steps + 1)).1
     };
     assert_eq!(both(&[vector(&[1, 6, 27])], |x| vmap(&x[0], 0, collatz))?, vector(&[0, 8, 111]));
     Ok(())
@@ -53,7 +53,7 @@ fn a_failure_inside_a_loop_leaves_the_state() -> Result<()> {
 fn a_recurrence_is_the_same_program_at_any_length() -> Result<()> {
     let traced = |steps: &str| {
         trace((ty("f64[]")?, ty(&format!("f64[8, {steps}]"))?), |(rate, xs)| {
-            let last = |rate: Value, xs| scan(rate * 0, &xs, |h, x| (h * rate + x, ())).0;
+            let last = |rate: Value, xs| scan(rate.zeros_like(), &xs, |h, x| (h * rate + x, ())).0;
             vmap(&xs, 0, |xs| grad(&rate, |&rate| last(rate, xs)))
         })
     };
