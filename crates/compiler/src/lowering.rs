@@ -75,8 +75,7 @@ impl Lowering<'_> {
             }),
             (None, None) => {
                 let primitive = last.primitive().expect("a group holds only primitives").clone();
-                let dense = primitive.is_dense();
-                let operands = last.args.iter().map(|&var| self.operand(var, dense, last));
+                let operands = (0..last.args.len()).map(|index| self.operand(last, index));
                 Work::Call(primitive, operands.collect::<Result<_>>()?)
             }
         };
@@ -87,9 +86,17 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    /// The view of `var`, or of a copy that a step of its own makes if it must be `dense` and is not.
-    fn operand(&mut self, var: Var, dense: bool, user: &Node) -> Result<View> {
-        let view = self.view(var)?;
+    /// The view of operand `index` of `user`, or of a copy that a step of its own makes if that must be
+    /// contiguous and is not.
+    fn operand(&mut self, user: &Node, index: usize) -> Result<View> {
+        let (var, view) = (user.args[index], self.view(user.args[index])?);
+        let dense = match user.primitive() {
+            Some(Primitive::Spatial(op)) => {
+                let axes = self.program.graph().ty(user.args[1]).shape.rank() - 1;
+                !op.reads_in_place(index, user.args.get(2) == Some(&var), &view.layout, axes)
+            }
+            other => other.is_some_and(Primitive::is_dense),
+        };
         if !dense || view.layout.is_contiguous() {
             return Ok(view);
         }

@@ -104,7 +104,8 @@ pub enum Work {
     /// Writes these after the elements of the piece of state that its buffer overwrites. Those stay,
     /// so it may come before a step that can fail.
     Append(Vec<View>),
-    /// Runs one primitive. The operands of one that [is dense](Primitive::is_dense) are contiguous.
+    /// Runs one primitive. The operands of one that [is dense](Primitive::is_dense) are contiguous,
+    /// but for those that it [reads in place](lawgrad_ir::Spatial::reads_in_place).
     Call(Primitive, Vec<View>),
 }
 

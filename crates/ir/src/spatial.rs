@@ -4,7 +4,7 @@
 //! Its second operand holds no data: it has the shape `[0, sizes...]`, and gives the result's
 //! spatial sizes. Whatever a window covers outside its source is padding.
 
-use lawgrad_shape::{Dims, Expr, Requirements, Shape, Size};
+use lawgrad_shape::{Dims, Expr, Layout, Permutation, Requirements, Shape, Size};
 use lawgrad_storage::DType;
 use smallvec::{SmallVec, smallvec};
 
@@ -146,6 +146,33 @@ impl Spatial {
 
     pub(crate) fn is_dense(self) -> bool {
         true
+    }
+
+    /// Whether its kernel reads operand `index` where it lies, though that `layout` is not contiguous. A
+    /// pooling does so with what it slides over, if that has enough channels and they come last in
+    /// memory. Where a maximum's values are not its keys, the values must be contiguous.
+    pub fn reads_in_place(
+        self,
+        index: usize,
+        are_keys: bool,
+        layout: &Layout<Expr>,
+        axes: usize,
+    ) -> bool {
+        const FEWEST_CHANNELS: usize = 16;
+        let slides = match self {
+            Self::Pool(Summary::Average { .. }, _) => index == 0,
+            Self::Pool(Summary::Max, _) => are_keys,
+            Self::PoolTranspose(Summary::Max, _) => index == 2,
+            _ => false,
+        };
+        let is_last = || {
+            let channels = layout.rank().checked_sub(axes + 1)?;
+            let mut order: Dims<isize> = (0..layout.rank() as isize).collect();
+            order[channels..].rotate_left(1);
+            let moved = layout.permute(&Permutation::new(&order, order.len()).ok()?).ok()?;
+            Some(moved.is_contiguous() && layout.dims()[channels].as_constant()? >= FEWEST_CHANNELS)
+        };
+        slides && is_last() == Some(true)
     }
 
     pub(crate) fn rule<S: Size>(

@@ -266,12 +266,6 @@ fn first_or_padded<'a, S: Copy, const N: usize>(
     })
 }
 
-/// Sums consecutive rows of one or more `terms`, each to an element of `out`.
-#[inline(always)]
-pub(crate) fn sum_rows<T: Float>(run: &[T], terms: usize, out: &mut [T]) {
-    fold_rows::<T, T, LANES, true>(([run; 2], |a, _| a), terms, out, T::of(0.0), T::add);
-}
-
 /// Sums rows that lie `stride` apart in `terms` into `out`, a tile of columns at a time. The last tile
 /// may overlap the one before.
 #[inline(always)]

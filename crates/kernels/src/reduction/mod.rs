@@ -16,7 +16,7 @@ use std::{cmp::Reverse, ops::Range, sync::Arc};
 use lawgrad_runtime::{Blocks, Chunks, Cpu};
 use lawgrad_shape::{AxisSet, Dims, Layout, Permutation, Shape};
 
-pub(crate) use self::fold::{RunningSum, accumulate, fold_row, sum_rows};
+pub(crate) use self::fold::{RunningSum, accumulate, fold_row};
 pub use self::{
     cumulation::{Cumulation, Running},
     fold::Fold,

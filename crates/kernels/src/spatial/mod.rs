@@ -1,4 +1,5 @@
-//! Convolution, pooling and resizing, of contiguous operands whose channels come first.
+//! Convolution, pooling and resizing, of contiguous operands whose channels come first. A pooling
+//! also reads channels that come last.
 //!
 //! Each kernel is told the size of its result, and takes what lies outside its source as padding.
 //! Fewer than three spatial axes are the last of three, after axes of size 1.

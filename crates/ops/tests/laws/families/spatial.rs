@@ -39,6 +39,13 @@ pub(super) fn laws() -> Vec<Law> {
             gradients,
         ),
         Law::exhaustive(
+            "pooling_channels_last",
+            "A pooling and its derivatives have the same bits where the channels come last in memory.",
+            "15, 16 and 35 channels of 3 images of 41 by 23, on 1 and 3 threads",
+            [15, 16, 35],
+            channels_last,
+        ),
+        Law::exhaustive(
             "spatial_depthwise",
             "A depthwise convolution has the values and input gradient of a convolution of each \
              channel alone, bit for bit, and its weight gradient within rounding.",
@@ -81,6 +88,32 @@ pub(super) fn laws() -> Vec<Law> {
             },
         ),
     ]
+}
+
+fn channels_last(channels: usize) -> Check {
+    let last = Tensor::key(1)?.normal(DType::F32, [3, 41, 23, channels])?;
+    let poolings: [fn(Value) -> Value; 4] = [
+        |x| x.max_pool2d(Pool::new(3).stride(2).padding(1)),
+        |x| x.avg_pool2d([2, 3]),
+        |x| x.adaptive_max_pool2d([1, 1]),
+        |x| x.adaptive_avg_pool2d([1, 1]),
+    ];
+    for (pooling, threads) in poolings.into_iter().flat_map(|pooling| [(pooling, 1), (pooling, 3)])
+    {
+        let run = |x: &Tensor, order: [isize; 4]| {
+            compiled(&vec![x.clone()], vec![x.ty()], |x| {
+                let x = x[0].permute(order);
+                let (y, tangent) = jvp(&x, &(x * 3), |&x| pooling(x));
+                vec![y, tangent, vjp(&x, &tangent, |&x| pooling(x)).1]
+            })
+        };
+        let first = last.permute([0, 3, 1, 2])?.contiguous()?;
+        same_bits(
+            &with_threads(threads, || run(&last, [0, 3, 1, 2]))?,
+            &run(&first, [0, 1, 2, 3])?,
+        )?;
+    }
+    Ok(())
 }
 
 fn blocks_match_model(source: &mut Source, row: &Row, turn: usize) -> Check {
