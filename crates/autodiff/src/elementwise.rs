@@ -55,8 +55,10 @@ pub(crate) fn partial<'b>(
         (HardSigmoid, _) => t * own.map(HardSigmoidSlope, []),
         (HardSwish, _) => t * own.map(HardSwishSlope, []),
         (HardSwishSlope, _) => t * (own.map(HardSigmoidSlope, []) * 2),
-        (LeakyRelu, 0) => own.gt(0).select(t, t * other),
+        (LeakyRelu, 0) => t * own.map(LeakyReluSlope, [other]),
         (LeakyRelu, _) => other.gt(0).select(t.constant(0), t * other),
+        (LeakyReluSlope, 1) => other.gt(0).select(t.constant(0), t),
+        (Relu6, _) | (Relu6Gate, 1) => x[0].map(Relu6Gate, [t]),
         (NanToNum, 0) => own.eq(y).select(t, 0),
         (NanToNum, _) => other.is_nan().select(t, 0),
         (Mul, _) => t * other,
@@ -90,7 +92,7 @@ pub(crate) fn partial<'b>(
         (Select, _) => x[0].select(t.constant(0), t),
         (Cast(dtype), _) => t.cast(dtype),
         (Sign | Floor | Ceil | Round | Trunc | FloorDiv | Copysign | Bitcast(_), _)
-        | (HardSigmoidSlope, _)
+        | (HardSigmoidSlope | LeakyReluSlope | Relu6Gate, _)
         | (Eq | Ne | Lt | Le | Not | BitAnd | BitOr | BitXor | Shl | Shr | Philox, _) => {
             return None;
         }
@@ -129,6 +131,7 @@ pub(crate) fn transpose<'b>(
         (Elementwise::Neg, _) => -c,
         (Elementwise::Mul, _) => c * x[1 - index],
         (Elementwise::Div, 0) => c / x[1],
+        (Elementwise::Relu6Gate, 1) => x[0].map(op, [c]),
         (Elementwise::Select, 1) => x[0].select(c, 0),
         (Elementwise::Select, 2) => x[0].select(c.constant(0), c),
         (Elementwise::Cast(_), _) => c.cast(x[0].dtype()),

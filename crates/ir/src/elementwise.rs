@@ -165,6 +165,8 @@ elementwise! {
     GeluTanh "gelu_tanh" 1 Float,
     /// The derivative of `GeluTanh`.
     GeluTanhSlope "gelu_tanh_slope" 1 Float,
+    /// `x` held from 0 to 6.
+    Relu6 "relu6" 1 Float,
     /// `x + 3` held from 0 to 6, times a sixth.
     HardSigmoid "hard_sigmoid" 1 Float,
     /// The derivative of `HardSigmoid`.
@@ -219,7 +221,11 @@ elementwise! {
     Copysign "copysign" 2 Float,
     /// `x` above zero, and `x * y` elsewhere.
     LeakyRelu "leaky_relu" 2 Float,
-    /// `y` for NaN, the greatest finite magnitude for an infinity of f32 or f64, and otherwise `x`.
+    /// The derivative of `LeakyRelu` in `x`.
+    LeakyReluSlope "leaky_relu_slope" 2 Float,
+    /// `y` where `x` is above 0 and below 6, and zero elsewhere: the derivative of `Relu6` along `y`.
+    Relu6Gate "relu6_gate" 2 Float,
+    /// `y` for NaN, the greatest finite magnitude for an infinity, and otherwise `x`.
     NanToNum "nan_to_num" 2 Float,
     /// The bits that both have.
     BitAnd "bitwise_and" 2 Bits,

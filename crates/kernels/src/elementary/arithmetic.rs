@@ -103,3 +103,10 @@ pub(crate) fn floored_division(a: i64, b: i64) -> [i64; 2] {
     let overshot = (a ^ b) >> 63 & -i64::from(remainder != 0);
     [quotient.wrapping_add(overshot), remainder.wrapping_add(b & overshot)]
 }
+
+/// The bits `x` of a half type, with `nan` for NaN, and the number next to it for an `infinity`.
+#[inline(always)]
+pub(crate) fn finite_half(x: u16, nan: u16, infinity: u16) -> u16 {
+    let magnitude = x & 0x7fff;
+    if magnitude > infinity { nan } else { x - u16::from(magnitude == infinity) }
+}

@@ -11,7 +11,7 @@ use super::{Function, functions};
 pub(super) const MAX_OPERANDS: usize = 8;
 
 /// The elements in the largest block.
-const MAX_BLOCK: usize = 256;
+pub(super) const MAX_BLOCK: usize = 256;
 
 /// What one link does to the accumulator `x`, with its operand `y`.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +27,7 @@ pub(super) enum Step {
     Neg,
     Abs,
     Sqrt,
+    Trunc,
     /// `y` if `x` is less, and otherwise `x`. For a `y` of zero that is a relu.
     AtLeast,
     /// `y` if `x` is greater, and otherwise `x`.
@@ -44,6 +45,7 @@ impl Step {
             (&functions::NEG, [Step::Neg; 2]),
             (&functions::ABS, [Step::Abs; 2]),
             (&functions::SQRT, [Step::Sqrt; 2]),
+            (&functions::TRUNC, [Step::Trunc; 2]),
             (&functions::RELU, [Step::AtLeast; 2]),
             (&functions::MAX, [Step::AtLeast; 2]),
             (&functions::MIN, [Step::AtMost; 2]),
@@ -68,15 +70,20 @@ pub(super) enum Link {
 pub(super) fn run(cpu: Cpu, links: &[Link], operands: &[&[f32]], out: &mut [f32]) {
     let done = blocks(cpu, links, operands, out);
     let rest = out.len() - done;
-    if rest > 0 {
-        let block = rest.next_multiple_of(dispatch!(cpu, simd => block_len(simd)));
+    let block = dispatch!(cpu, simd => block_len(simd));
+    if rest > 0 && done > 0 {
+        // The last block steps back over the one before.
+        let (first, mut last) = (out.len() - block, [&[][..]; MAX_OPERANDS]);
+        last.iter_mut().zip(operands).for_each(|(last, operand)| *last = &operand[first..]);
+        blocks(cpu, links, &last, &mut out[first..]);
+    } else if rest > 0 {
         let mut padded = [[0.0; MAX_BLOCK]; MAX_OPERANDS + 1];
         let [result, copies @ ..] = &mut padded;
         for (copy, operand) in copies.iter_mut().zip(operands) {
-            copy[..rest].copy_from_slice(&operand[done..]);
+            copy[..rest].copy_from_slice(&operand[..rest]);
         }
         blocks(cpu, links, &copies.each_ref().map(|copy| &copy[..block]), &mut result[..block]);
-        out[done..].copy_from_slice(&result[..rest]);
+        out.copy_from_slice(&result[..rest]);
     }
 }
 
@@ -120,7 +127,7 @@ fn interpret<S: Simd, const N: usize>(
             ($step:expr, |$i:pat_param| $operand:expr) => {
                 step!(@match $step, $i, $operand, x, y,
                     Add => x + y, Sub => x - y, SubFrom => y - x, Mul => x * y, Div => x / y,
-                    DivInto => y / x, Neg => -x, Abs => x.abs(), Sqrt => x.sqrt(),
+                    DivInto => y / x, Neg => -x, Abs => x.abs(), Sqrt => x.sqrt(), Trunc => x.trunc(),
                     AtLeast => x.simd_lt(y).select(y, x), AtMost => y.simd_lt(x).select(y, x))
             };
             (@match $step:expr, $i:pat, $operand:expr, $x:ident, $y:ident,

@@ -164,6 +164,12 @@ functions! {
     GELU_TANH_SLOPE(a) costs 10 { float: elementary::gelu_tanh_slope(a) }
     /// `a` above zero, and `a * b` elsewhere.
     LEAKY_RELU(a, b) { float: if a > 0.0 { a } else { a * b } }
+    /// The derivative of [`LEAKY_RELU`] in `a`, which at zero is `b`.
+    LEAKY_RELU_SLOPE(a, b) { float: if a > 0.0 { 1.0 } else { b } }
+    /// `a` held from 0 to 6. `-0.0` and NaN pass.
+    RELU6(a) { cheap: a.at_least(0.0).at_most(6.0) }
+    /// `b` where `a` is above 0 and below 6, and `+0.0` elsewhere: the gradient of [`RELU6`].
+    RELU6_GATE(a, b) { float: if (a > 0.0) & (a < 6.0) { b } else { 0.0 } }
     /// `a + 3` held from 0 to 6, times a sixth.
     HARD_SIGMOID(a) { cheap: elementary::hard_sigmoid(a) }
     /// The derivative of [`HARD_SIGMOID`], which is 0 at both bends.
@@ -245,9 +251,12 @@ functions! {
         float: if b.is_nan() { a.abs() } else { a.copysign(b) },
         bf16: a & 0x7fff | if b & 0x7fff > 0x7f80 { 0 } else { b & 0x8000 }
     }
-    /// `b` for NaN, the greatest finite magnitude for an infinity, and otherwise `a`. A half type has
-    /// the bounds of f32, and so keeps its infinities.
-    NAN_TO_NUM(a, b) { float: if a.is_nan() { b } else { a.at_least(Own::MIN).at_most(Own::MAX) } }
+    /// `b` for NaN, the greatest finite magnitude for an infinity, and otherwise `a`.
+    NAN_TO_NUM(a, b) {
+        float: if a.is_nan() { b } else { a.at_least(Own::MIN).at_most(Own::MAX) },
+        f16: elementary::finite_half(a, b, half::f16::INFINITY.to_bits()),
+        bf16: elementary::finite_half(a, b, half::bf16::INFINITY.to_bits())
+    }
 
     /// The bits that both have.
     AND(a, b) { word: a & b }

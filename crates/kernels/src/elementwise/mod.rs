@@ -7,6 +7,7 @@ mod biased;
 mod cast;
 mod chain;
 mod code;
+mod columns;
 mod formula;
 pub mod functions;
 mod machine;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use lawgrad_runtime::{Chunks, Cpu};
 use lawgrad_shape::{Layout, Shape};
 
+use self::columns::Columns;
 pub(crate) use self::{
     cast::first_step,
     formula::Origin,
@@ -40,6 +42,7 @@ pub(crate) const GRAIN: usize = 24 << 10;
 pub struct Map {
     code: Arc<Code>,
     walk: Walk,
+    columns: Option<Box<Columns>>,
     footprint: Footprint,
 }
 
@@ -50,7 +53,7 @@ impl Map {
         let mut footprint = Footprint::default();
         let walk = code.walk(shape, inputs, &mut footprint)?;
         code.output_widths().for_each(|width| footprint.writes(width, walk.count));
-        Ok(Self { code, walk, footprint })
+        Ok(Self { columns: Columns::new(&code, &walk).map(Box::new), code, walk, footprint })
     }
 }
 
@@ -64,6 +67,9 @@ impl Kernel for Map {
         let first_error = FirstError::default();
         cpu.for_each_part(parts, |part, mut outputs| {
             let range = part * step..walk.count.min((part + 1) * step);
+            if let Some(columns) = &self.columns {
+                return columns.run(cpu, walk, inputs, range, outputs[0]);
+            }
             let outcome = Scratch::with(Machine::room(code, walk), |mut scratch| {
                 Machine::new(cpu, code, walk, inputs, &mut scratch).run(range, &[], &mut outputs)
             });

@@ -124,7 +124,7 @@ pub(crate) use strip_fn;
 /// Returns `Some` of a [`strip_fn!`] from the enclosing function if `dtype` is in the class:
 /// `float`, `int`, `signed`, `unsigned`, `bool`, `u64`, `word` (integers, where only the width
 /// matters), `any` (every dtype, by width), `whole` (integers, for a formula that changes nothing),
-/// `half` and `bf16` (their bits), or `cheap` (`float`, and bf16 widened and rounded in the same pass).
+/// `half`, `f16` and `bf16` (their bits), or `cheap` (`float`, and bf16 widened and rounded in the same pass).
 macro_rules! for_class {
     (cheap, $dtype:ident, |$($x:ident),+| $body:expr) => {{
         for_class!(float, $dtype, |$($x),+| $body);
@@ -134,6 +134,7 @@ macro_rules! for_class {
         });
     }};
     (half, $dtype:ident, $($f:tt)*) => { for_class!(@each $dtype, {$($f)*}, F16 | BF16 => u16) };
+    (f16, $dtype:ident, $($f:tt)*) => { for_class!(@each $dtype, {$($f)*}, F16 => u16) };
     (bf16, $dtype:ident, $($f:tt)*) => { for_class!(@each $dtype, {$($f)*}, BF16 => u16) };
     (whole, $dtype:ident, |$a:ident| $same:expr) => {
         if !$dtype.is_float() {

@@ -131,6 +131,32 @@ pub(crate) fn laws() -> Vec<Law> {
             },
         ),
         Law::sampled(
+            "columns_pointwise",
+            "Arithmetic of long rows with columns is that of each pair of cells.",
+            |source| {
+                let sizes = [source.pick(&[1, 3, 101]), source.int(250..=700)];
+                let mut expression = Expression::over(&sizes);
+                let operand = |source: &mut Source, expression: &mut Expression| {
+                    let axes = [(source.pick(&[1, 1, 0]), 0), (source.pick(&[1, 0]), 0)];
+                    expression.input(Array::ordinary(
+                        source,
+                        F32,
+                        strided(&sizes, &[0, 1], &axes, 2),
+                    ))
+                };
+                let mut result = operand(source, &mut expression);
+                for _ in 0..source.int(1..=3) {
+                    let mut args = [result, operand(source, &mut expression)];
+                    args.rotate_left(source.int(0..2));
+                    result =
+                        expression.apply(source.pick(&[&ADD, &SUB, &MUL, &DIV, &MAX]), &args)?;
+                }
+                expression.output(result)?;
+                holds(map(source, expression, &sizes))
+            },
+        )
+        .share(0.5),
+        Law::sampled(
             "division_by_zero",
             "One zero among integer divisors is error 109, in a loop, a prologue and an epilogue.",
             division_by_zero,

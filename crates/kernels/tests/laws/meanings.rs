@@ -131,6 +131,7 @@ pub(crate) const EXACT: &[Meaning] = &[
     any(&NEG, 1, |t, x| x[0].combine(x[0], t, |a, _| -a, |a, _| -a)),
     any(&ABS, 1, |t, x| x[0].combine(x[0], t, |a, _| a.abs(), |a, _| a.abs())),
     Meaning { takes: DType::is_float, ..any(&SQRT, 1, |t, x| Float(x[0].float().sqrt()).cast(t)) },
+    any(&TRUNC, 1, |_, x| rounded(x, f64::trunc)),
     any(&RELU, 1, |t, x| if x[0].float() < 0.0 { Number::zero(t) } else { x[0] }),
     any(&MAX, 2, |_, x| x[0].extreme(x[1], Greater)),
     any(&MIN, 2, |_, x| x[0].extreme(x[1], Less)),
@@ -145,7 +146,6 @@ pub(crate) const EXACT: &[Meaning] = &[
     any(&FLOOR, 1, |_, x| rounded(x, f64::floor)),
     any(&CEIL, 1, |_, x| rounded(x, f64::ceil)),
     any(&ROUND, 1, |_, x| rounded(x, f64::round_ties_even)),
-    any(&TRUNC, 1, |_, x| rounded(x, f64::trunc)),
     any(&FLOOR_DIV, 2, |t, x| divmod(t, x)[0]),
     any(&REMAINDER, 2, |t, x| divmod(t, x)[1]),
     any(&FMOD, 2, |t, x| x[0].combine(x[1], t, |a, b| a % b, |a, b| a % b)),
@@ -169,6 +169,15 @@ pub(crate) const EXACT: &[Meaning] = &[
             Float(working(t, x[0].float() * x[1].float())).cast(t)
         }
     }),
+    real(&LEAKY_RELU_SLOPE, 2, |_, x| if x[0].float() > 0.0 { Float(1.0) } else { x[1] }),
+    real(&RELU6, 1, |_, x| Float(x[0].float().clamp(0.0, 6.0))),
+    real(
+        &RELU6_GATE,
+        2,
+        |_, x| {
+            if x[0].float() > 0.0 && x[0].float() < 6.0 { x[1] } else { Float(0.0) }
+        },
+    ),
     real(&HARD_SIGMOID, 1, |t, x| Float(hard_sigmoid(t, x[0].float())).cast(t)),
     real(&HARD_SIGMOID_SLOPE, 1, |t, x| {
         Float(if x[0].float().abs() < 3.0 { 1.0 / 6.0 } else { 0.0 }).cast(t)
@@ -183,14 +192,14 @@ pub(crate) const EXACT: &[Meaning] = &[
         .cast(t)
     }),
     real(&NAN_TO_NUM, 2, |t, x| {
-        let most = if t == DType::F64 { f64::MAX } else { f32::MAX.into() };
+        let most = Number::from_bits(t, Float(f64::INFINITY).cast(t).bits(t) - 1).float();
         if x[0].float().is_nan() { x[1] } else { Float(x[0].float().clamp(-most, most)).cast(t) }
     }),
     Meaning { takes: |t| t == DType::U64, ..bits(&PHILOX, 2, |t, x| whole(t, x, random_bits)) },
 ];
 
 /// The first functions of [`EXACT`], whose f32 runs stay in registers.
-pub(crate) const CHAINED: usize = 10;
+pub(crate) const CHAINED: usize = 11;
 
 /// Every function. For an approximation, its kernel run alone stands in for `of`.
 pub(crate) fn meanings() -> Vec<Meaning> {

@@ -65,6 +65,6 @@ vocabulary! {
 
     /// `x` held from 0 to 6, for integers too. Its gradient at both is 0.
     fn relu6(x) {
-        Ok(x.constant(6).clamp_max(x.relu()))
+        Ok(if x.dtype().is_float() { x.map(Elementwise::Relu6, []) } else { x.relu().minimum(6) })
     }
 }

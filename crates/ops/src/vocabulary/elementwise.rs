@@ -7,7 +7,7 @@ use std::{ops, panic::Location};
 
 use lawgrad_cpu::evaluate;
 use lawgrad_ir::{Elementwise, Error, Number, Primitive, Result, Term, code};
-use lawgrad_storage::{DType, bf16, f16};
+use lawgrad_storage::DType;
 use lawgrad_tensor_core::HostTensor;
 
 use super::{parameter, vocabulary};
@@ -322,13 +322,7 @@ vocabulary! {
 
     /// The elements, with `nan` for NaN and the greatest finite magnitude for each infinity.
     fn nan_to_num(x, nan: f64) {
-        let greatest = match x.dtype() {
-            DType::F16 => f16::MAX.to_f64(),
-            DType::BF16 => bf16::MAX.to_f64(),
-            DType::F32 | DType::F64 => return Ok(x.map(Elementwise::NanToNum, [x.constant(nan)])),
-            _ => return Ok(x),
-        };
-        Ok(x.is_nan().select(x.constant(nan), x.clamp_min(-greatest).clamp_max(greatest)))
+        Ok(if x.dtype().is_float() { x.map(Elementwise::NanToNum, [x.constant(nan)]) } else { x })
     }
 
     /// Where neither is zero. The dtypes may differ.
