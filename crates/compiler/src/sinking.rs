@@ -53,6 +53,12 @@ impl<'b> Pass<'b, '_> {
         if !x.iter().all(|&term| permutation(term) == Some(order) || is_row(term)) {
             return None;
         }
+        // Rows that are scattered whole would become single elements, which only saves turning updates.
+        let is_along_rows =
+            matches!(inner, Primitive::Scatter(_, axis) if axis + 1 == order.rank());
+        if is_along_rows && x[1..].iter().all(|&term| self.unbroadcast(term).is_some()) {
+            return None;
+        }
         let mut sources = Terms::new();
         for &term in x {
             let mut sizes = vec![Expr::ONE; order.rank() - term.rank()];

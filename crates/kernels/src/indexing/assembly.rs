@@ -20,8 +20,8 @@ use crate::{
 };
 
 /// The least bytes in a block, and those for each piece, which pay for finding its part of one.
-const BLOCK: usize = 128 << 10;
-const BLOCK_PER_PIECE: usize = 16 << 10;
+const BLOCK: usize = 256 << 10;
+const BLOCK_PER_PIECE: usize = 32 << 10;
 
 /// The most elements that are added at once through the stack.
 const STAGE: usize = 512;
@@ -172,6 +172,11 @@ fn add(cpu: Cpu, dtype: DType, sums: &mut [u8], terms: &[u8]) {
         }
         DType::F64 => {
             dispatch!(cpu, _ => accumulate(cast_slice_mut(sums), cast_slice(terms), f64::add));
+        }
+        // Most pieces meet no other, and adding to `+0.0` changes only a `-0.0`.
+        _ if sums.iter().fold(0, |bits, byte| bits | byte) == 0 => {
+            let unsigned = |_, term: u16| if term == 0x8000 { 0 } else { term };
+            dispatch!(cpu, _ => accumulate(cast_slice_mut(sums), cast_slice(terms), unsigned));
         }
         _ => {
             let mut wide = [[0f32; STAGE]; 2];

@@ -8,10 +8,17 @@ use lawgrad_runtime::{Block, Cpu, dispatch};
 use lawgrad_shape::Layout;
 use lawgrad_storage::DType;
 
-use crate::{Error, Kernel, elementwise::GRAIN, footprint::Footprint, indexing::lines::Lines};
+use crate::{
+    Error, Kernel, elementwise::GRAIN, footprint::Footprint, indexing::lines::Lines,
+    transposition::transpose,
+};
 
 /// Contiguous lines that advance together.
 const ROWS: usize = 4;
+
+/// Long contiguous lines are laid across this many lanes, a stretch of so many terms at a time.
+const LANES: usize = 16;
+const STRETCH: usize = 64;
 
 /// Lines side by side that advance together.
 const BAND: usize = 1024;
@@ -116,7 +123,13 @@ impl Cumulation {
             if self.lines.inner > 1 {
                 return dispatch!(cpu, _ => self.columns([a, b], &mut block, start, step));
             }
-            let (mut first, out) = (block.rows().start, block.whole_rows(block.rows()));
+            let (mut first, mut out) = (block.rows().start, block.whole_rows(block.rows()));
+            while terms >= LANES && out.len() >= LANES * terms {
+                let lines;
+                (lines, out) = out.split_at_mut(LANES * terms);
+                self.across_lanes(cpu, [&a[first..], &b[first..]], lines, start, step);
+                first += LANES * terms;
+            }
             let (bundles, rest) = out.split_at_mut(out.len() / (ROWS * terms) * (ROWS * terms));
             for out in bundles.chunks_exact_mut(ROWS * terms) {
                 self.rows::<ROWS, T, S>([&a[first..], &b[first..]], out, start, step);
@@ -127,6 +140,54 @@ impl Cumulation {
                 first += terms;
             }
         });
+    }
+
+    /// Runs along [`LANES`] contiguous lines.
+    fn across_lanes<T: Pod, S: Copy>(
+        &self,
+        cpu: Cpu,
+        [a, b]: [&[T]; 2],
+        out: &mut [T],
+        start: S,
+        step: impl Fn(S, T, T) -> (S, T) + Copy,
+    ) {
+        let (terms, width, is_one) = (self.lines.terms, size_of::<T>(), std::ptr::eq(a, b));
+        let (mut states, mut stages) = ([start; LANES], [[[T::zeroed(); LANES]; STRETCH]; 3]);
+        for done in (0..terms).step_by(STRETCH) {
+            let len = STRETCH.min(terms - done);
+            let first = if self.backwards { terms - done - len } else { done };
+            let [left, right, results] = stages.each_mut().map(|stage| &mut stage[..len]);
+            let lay = |lines: &[T], lanes: &mut [[T; LANES]]| {
+                let lanes = cast_slice_mut(lanes.as_flattened_mut());
+                transpose(
+                    cpu,
+                    width,
+                    (cast_slice(&lines[first..]), terms),
+                    (lanes, LANES),
+                    [LANES, len],
+                );
+            };
+            lay(a, left);
+            if !is_one {
+                lay(b, right);
+            }
+            let (left, right) = (&*left, if is_one { &*left } else { &*right });
+            states = dispatch!(cpu, _ => {
+                let mut states = states;
+                for term in 0..len {
+                    let term = if self.backwards { len - 1 - term } else { term };
+                    let (a, b, mut result) = (left[term], right[term], [T::zeroed(); LANES]);
+                    for lane in 0..LANES {
+                        (states[lane], result[lane]) = step(states[lane], a[lane], b[lane]);
+                    }
+                    results[term] = result;
+                }
+                states
+            });
+            let (lanes, lines) =
+                (cast_slice(results.as_flattened()), cast_slice_mut(&mut out[first..]));
+            transpose(cpu, width, (lanes, LANES), (lines, terms), [len, LANES]);
+        }
     }
 
     /// Runs along `N` contiguous lines.

@@ -49,6 +49,11 @@ pub(super) fn copy_row<T: Copy>(row: Loop, source: &[T], start: usize, target: &
         }
         1 => target.copy_from_slice(&source[start..][..len]),
         0 => target.fill(source[start]),
+        2 => {
+            let (pairs, last) = source[start..][..2 * len - 1].as_chunks::<2>();
+            target.iter_mut().zip(pairs).for_each(|(cell, pair)| *cell = pair[0]);
+            target[len - 1] = last[0];
+        }
         -1 => {
             for (cell, value) in target.iter_mut().zip(source[start + 1 - len..=start].iter().rev())
             {
