@@ -1,6 +1,6 @@
 //! What model code is written with. A [`Tensor`] holds data, and its methods run at once. A [`Value`]
 //! has the same methods, and records them: [`trace`] checks a function of values for all sizes and
-//! compiles it, [`eager`] computes each value as it is made, and [`value_and_grad`] differentiates
+//! compiles it, [`eager`] computes it on given tensors, and [`value_and_grad`] differentiates
 //! under either. Inputs, outputs and weights are [`Tree`]s.
 //!
 //! ```

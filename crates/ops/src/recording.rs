@@ -41,7 +41,7 @@ pub struct Trace {
     pub(crate) deferring: Cell<bool>,
     /// The number of times that data was asked for in vain.
     pub(crate) failed_reads: Cell<u32>,
-    /// Present if values are computed as they are recorded.
+    /// Present if values have data.
     pub(crate) interpreter: Option<Interpreter>,
 }
 
@@ -208,7 +208,7 @@ impl Trace {
         value
     }
 
-    /// The interpreter, if values are computed now, after it has run the effects so far.
+    /// The interpreter, if values made now have data, after it has run the effects so far.
     pub(crate) fn catch_up(&self) -> Option<&Interpreter> {
         let interpreter = self.interpreter.as_ref()?;
         if self.deferring.get() || self.builder.is_drafting() {
