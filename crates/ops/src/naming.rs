@@ -20,7 +20,11 @@ pub(crate) enum Flow {
     Follows,
     /// The same, after the other operands have put the names that they share with it in its order.
     Joined,
-    /// The same again, but the result has the names of the indices where those have any.
+    /// As `Joined`, but the last operand broadcasts to the part of the first that it is written to.
+    Writes,
+    /// Queries, keys, values and a mask, which all broadcast. The result ends as the values do.
+    Attends,
+    /// As `Joined`, but the result has the names of the indices where those have any.
     Gathers,
     /// Logits, whose classes are on the axis that their labels do not name, and a loss for each label.
     Labelled,
@@ -51,6 +55,8 @@ pub(crate) struct Lineup {
     /// What its axis arguments refer to, and its result starts from.
     names: Names,
     by_name: bool,
+    /// The operands that broadcast, each with the axes that it has to meet.
+    targets: Vec<(Value, Names)>,
     /// Its axis arguments, and whether they are kept at size 1.
     axes: Dims<isize>,
     keeps: bool,
@@ -119,13 +125,35 @@ fn order_like(own: &Names, model: &Names) -> Vec<usize> {
     (0..own.len()).filter_map(next).collect()
 }
 
+/// `own`, after as many new axes as it takes to have the rank of `model`.
+fn widened(own: Names, model: &Names) -> Names {
+    [vec![None; model.len().saturating_sub(own.len())], own].concat()
+}
+
+/// The names of an operand of type `ty`, once it has been arranged to meet `target`.
+fn meeting(ty: &Type, target: &Names) -> Names {
+    let own = widened(names_of(ty), target);
+    order_like(&own, target).into_iter().map(|axis| own[axis].clone()).collect()
+}
+
+/// What the keys, the values and the mask of an attention have to meet.
+fn attention_targets(queries: Names, keys: &Type) -> [Names; 3] {
+    let (keys, mut scores) = (meeting(keys, &queries), queries.clone());
+    if let ([.., query, last], [.., key, _]) = (&mut scores[..], &keys[..]) {
+        // A name that the queries and the keys share does not say which of them a mask means.
+        *last = key.clone().filter(|_| query != key);
+        query.take_if(|query| Some(&*query) == key.as_ref());
+    }
+    [queries, keys, scores]
+}
+
 fn permuted<'t>(term: Term<'t>, order: &[usize]) -> Term<'t> {
     let axes: Vec<_> = order.iter().map(|&axis| axis as isize).collect();
     term.attempt(|shape| Ok(term.permute(Permutation::new(&axes, shape.rank())?)))
 }
 
 impl Lineup {
-    fn new(flow: Flow, operands: Vec<Type>, first: usize) -> Result<Self> {
+    fn new(flow: Flow, given: &[Given<'_>], operands: Vec<Type>, first: usize) -> Result<Self> {
         let by_name =
             flow == Flow::Broadcast && operands.iter().all(|x| x.names.covers(x.shape.rank()));
         let names = match flow {
@@ -138,7 +166,7 @@ impl Lineup {
                     [0, 1].map(|x| operands.get(x).map(names_of).unwrap_or_default());
                 let others =
                     Vec::from_iter((0..logits.len()).filter(|&x| !labels.contains(&logits[x])));
-                if let ([classes], true) = (&others[..], logits.iter().all(Option::is_some)) {
+                if let ([classes], true) = (&others[..], labels.iter().all(Option::is_some)) {
                     let name = logits.remove(*classes);
                     logits.insert(logits.len().min(1), name);
                 }
@@ -146,12 +174,31 @@ impl Lineup {
             }
             _ => operands.first().map(names_of).unwrap_or_default(),
         };
-        Ok(Self { flow, operands, names, by_name, axes: Dims::new(), keeps: false, first })
+        let targets = match flow {
+            Flow::Writes => vec![(given[given.len() - 1], names.clone())],
+            Flow::Attends => given[1..]
+                .iter()
+                .copied()
+                .zip(attention_targets(names.clone(), &operands[1]))
+                .collect(),
+            _ => Vec::new(),
+        };
+        let targets =
+            Vec::from_iter(targets.into_iter().filter_map(|(given, target)| match given {
+                Given::Value(value) => Some((value, target)),
+                _ => None,
+            }));
+        Ok(Self { flow, operands, names, by_name, targets, axes: Dims::new(), keeps: false, first })
     }
 
-    /// An operand whose axes are called `own`, with them where the operation expects them.
-    pub(crate) fn arrange<'t>(&self, term: Term<'t>, own: &AxisNames) -> Term<'t> {
+    /// The `term` of an operand whose axes are called `own`, with them where the operation expects them.
+    pub(crate) fn arrange<'t>(&self, value: Value, term: Term<'t>, own: &AxisNames) -> Term<'t> {
         let own = own.list(term.rank());
+        if let Some((_, target)) = self.targets.iter().find(|entry| entry.0.0 == value.0) {
+            let order = order_like(&widened(own, target), target);
+            let wide = || (term.rank()..order.len()).fold(term, |term, _| term.unsqueeze(0));
+            return if order.is_sorted() { term } else { permuted(wide(), &order) };
+        }
         if matches!(self.flow, Flow::Joined | Flow::Gathers | Flow::Labelled) {
             return permuted(term, &order_like(&own, &self.names));
         }
@@ -185,7 +232,7 @@ impl Lineup {
                     *name = second[axis].clone().or(name.take());
                 }
             }
-            Flow::Follows | Flow::Joined | Flow::Gathers => match self.axes[..] {
+            Flow::Follows | Flow::Joined | Flow::Writes | Flow::Gathers => match self.axes[..] {
                 _ if rank == names.len() => {
                     given.into_iter().filter(|_| self.keeps).for_each(|axis| names[axis] = None);
                 }
@@ -198,6 +245,12 @@ impl Lineup {
                 _ => names.clear(),
             },
             Flow::Broadcast => _ = names.splice(..0, vec![None; rank.saturating_sub(names.len())]),
+            Flow::Attends => {
+                let mut values = meeting(&self.operands[2], &meeting(&self.operands[1], &names));
+                names.pop();
+                names.extend(values.pop());
+                names.splice(..0, vec![None; rank.saturating_sub(names.len())]);
+            }
             Flow::Moves => {
                 let graph = result.builder().graph();
                 let maker = result
@@ -254,7 +307,8 @@ impl Trace {
         let types: Vec<_> = types.collect();
         if types.iter().any(|ty| !ty.names.is_empty()) {
             let first = self.builder.graph().var_count();
-            let lineup = Lineup::new(flow, types, first).map_err(|error| self.builder.fail(error));
+            let lineup =
+                Lineup::new(flow, operands, types, first).map_err(|error| self.builder.fail(error));
             self.lineup.replace(lineup.ok());
         }
     }
@@ -320,20 +374,25 @@ impl Trace {
 
     /// Notes the axes that `picks`, the subscripts of the current operation, leave.
     pub(crate) fn subscripts(&self, picks: Vec<Pick<Expr>>) -> Vec<Pick<Expr>> {
-        if let Some(lineup) = self.lineup.borrow_mut().as_mut().filter(|x| x.flow == Flow::Picks) {
+        let mut lineup = self.lineup.borrow_mut();
+        let names = lineup.as_mut().and_then(|lineup| match lineup.flow {
+            Flow::Picks => Some(&mut lineup.names),
+            _ => lineup.targets.first_mut().map(|entry| &mut entry.1),
+        });
+        if let Some(names) = names {
             let taken =
                 picks.iter().filter(|pick| matches!(pick, Pick::Position(_) | Pick::Range(_)));
-            let rest = lineup.names.len().saturating_sub(taken.count());
-            let mut old = std::mem::take(&mut lineup.names).into_iter();
+            let rest = names.len().saturating_sub(taken.count());
+            let mut old = std::mem::take(names).into_iter();
             for pick in &picks {
                 match pick {
                     Pick::Position(_) => _ = old.next(),
-                    Pick::Range(_) => lineup.names.extend(old.next()),
-                    Pick::NewAxis => lineup.names.push(None),
-                    Pick::Rest => lineup.names.extend(old.by_ref().take(rest)),
+                    Pick::Range(_) => names.extend(old.next()),
+                    Pick::NewAxis => names.push(None),
+                    Pick::Rest => names.extend(old.by_ref().take(rest)),
                 }
             }
-            lineup.names.extend(old);
+            names.extend(old);
         }
         picks
     }

@@ -122,11 +122,12 @@ impl Trace {
     }
 
     /// As [`with_current`](Self::with_current). Without a current trace, `body` gets one that no
-    /// value belongs to.
+    /// value belongs to. An eager trace then runs any effects of `body` that no value has brought on.
     pub(crate) fn within<R>(caller: Caller, body: impl FnOnce(&Trace) -> R) -> R {
-        Self::current()
-            .unwrap_or_else(|| Rc::new(Self::new(caller, None)))
-            .on_behalf_of(caller, body)
+        let trace = Self::current().unwrap_or_else(|| Rc::new(Self::new(caller, None)));
+        let result = trace.on_behalf_of(caller, body);
+        trace.catch_up();
+        result
     }
 
     fn on_behalf_of<R>(&self, caller: Caller, body: impl FnOnce(&Trace) -> R) -> R {
@@ -156,7 +157,7 @@ impl Trace {
         self.lineup
             .borrow()
             .as_ref()
-            .map_or(term, |lineup| lineup.arrange(term, &self.names(value)))
+            .map_or(term, |lineup| lineup.arrange(value, term, &self.names(value)))
     }
 
     fn replacement(&self, symbol: &Symbol) -> Option<Expr> {
@@ -189,7 +190,8 @@ impl Trace {
 
     /// The handle on `term`, which an eager trace will compute.
     pub(crate) fn value(&self, term: Term<'_>) -> Value {
-        if let Some(interpreter) = self.catch_up() {
+        // Nothing may run after an error, least of all the effect that has just failed.
+        if let Some(interpreter) = self.catch_up().filter(|_| !self.builder.has_failed()) {
             interpreter.note(term);
         }
         Value(term.var().map(|var| Handle { trace: self.id, var, names: 0 }))

@@ -92,7 +92,7 @@ vocabulary! {
     /// or by [`Attention::CAUSAL`], is skipped, even if it or its value holds a NaN, and a query that
     /// sees no key gives zeros. A query's result has the same bits whatever other queries there are
     /// and whatever hidden keys follow, so a step against a cache repeats a row of the full pass.
-    fn attention(x, keys: Array, values: Array, mask: MaybeArray, options: Attention) as Joined {
+    fn attention(x, keys: Array, values: Array, mask: MaybeArray, options: Attention) as Attends {
         let described = || [x, keys, values].into_iter().chain(mask).map(Term::ty);
         let operands = operands([x, keys, values], mask).map_err(|error| error.with_operands(described()))?;
         Ok(x.builder().apply(Primitive::Fused(Fused::Attention(options)), &operands)[0].cast(x.dtype()))

@@ -201,7 +201,7 @@ vocabulary! {
 
     /// These elements with `values`, broadcast, in place of what [`at`](Self::at) takes: NumPy's
     /// `x[subscripts] = values` on a copy.
-    fn set_at(x, subscripts: Subscripts, values: Operand) as Joined {
+    fn set_at(x, subscripts: Subscripts, values: Operand) as Writes {
         Selection::new(x, subscripts)?.write(x, values.beside(x))
     }
 
@@ -270,7 +270,7 @@ vocabulary! {
     }
 
     /// These elements with `values`, broadcast, in place of what [`slice`](Self::slice) takes.
-    fn slice_scatter(x, axis: Axis, positions: Positions, values: Operand) as Joined {
+    fn slice_scatter(x, axis: Axis, positions: Positions, values: Operand) as Writes {
         let (axis, values) =
             (normalize_axis(axis, x.rank())?, same_dtype("slice_scatter", x, values.beside(x))?);
         replaced(
@@ -309,13 +309,13 @@ vocabulary! {
 
     /// These elements with `updates`, broadcast, added in order to what
     /// [`index_select`](Self::index_select) takes.
-    fn index_add(x, axis: Axis, indices: Array, updates: Operand) as Joined {
+    fn index_add(x, axis: Axis, indices: Array, updates: Operand) as Writes {
         listed(x, Combine::Add, axis, indices, updates)
     }
 
     /// As [`index_add`](Self::index_add), replacing the elements. The last update wins. With a scalar
     /// it is PyTorch's `index_fill`.
-    fn index_copy(x, axis: Axis, indices: Array, updates: Operand) as Joined {
+    fn index_copy(x, axis: Axis, indices: Array, updates: Operand) as Writes {
         listed(x, Combine::Set, axis, indices, updates)
     }
 

@@ -1,8 +1,8 @@
 //! Where axis names go, and what is refused.
 
 use lawgrad_ops::{
-    DType, Device, Result, Tensor, Value, grad, keep, s, scan, trace, trace_mut, ty, vmap,
-    vmap_into,
+    Attention, DType, Device, Result, Tensor, Value, grad, keep, s, scan, trace, trace_mut, ty,
+    vmap, vmap_into,
 };
 
 use crate::{assert_refused, both};
@@ -38,6 +38,13 @@ fn names_follow_their_axes() -> Result<()> {
         (|x| x.gather("width", x.argsort(-1).rename(-1, "rank").t()), "batch: b, seq: n, rank: 6"),
         (|x| x.take("width", x.argmax(-1).named(["i", "j"])), "batch: b, seq: n, i: b, j: n"),
         (|x| x.cross_entropy_each(x.argmax(-1).t()), "batch: b, seq: n"),
+        (|x| x.named(["batch", "seq", "_"]).cross_entropy_each(x.argmax(-1)), "batch: b, seq: n"),
+        (
+            |x| {
+                x.attention(x, x.narrow(-1, 0, 2).rename(-1, "out").t(), None, Attention::default())
+            },
+            "batch: b, seq: n, out: 2",
+        ),
         (|x| x.sum("seq").gt(0).where_cond(x, 0), "batch: b, width: 6, seq: n"),
         (|x| x.named(["_", "time", "_"]) + Value::ones(DType::F32, [6]), "b, time: n, 6"),
         (
@@ -94,6 +101,57 @@ fn a_negative_axis_under_vmap_is_the_examples_own() -> Result<()> {
         let x = Tensor::from_array([[4, 1], [2, 3]])?.tile([1, copies])?;
         let sorted = both(&[x], |x| vmap_into(&x[0], 1, 1, |x| x.sort(-1).0))?;
         assert_eq!(sorted, Tensor::from_array([[2, 1], [4, 3]])?.tile([1, copies])?);
+    }
+    Ok(())
+}
+
+/// Every size is the same, so that an axis in the wrong place is no shape error.
+#[test]
+fn an_operand_that_broadcasts_meets_the_axes_of_its_names() -> Result<()> {
+    let cube = Tensor::arange(DType::F32, 16)?.sin()?.reshape([2, 2, 2, 2])?;
+    let x = [cube, Tensor::from_array([[true, false], [true, true]])?];
+    fn attend(q: Value, k: Value, v: Value, mask: Value) -> Value {
+        q.attention(k, v, Some(mask), Attention::default())
+    }
+    fn names(x: Value, third: &str) -> Value {
+        x.named(["batch", "head", third, "depth"])
+    }
+    type Binary = fn(Value, Value) -> Value;
+    let cases: &[(Binary, Binary)] = &[
+        (
+            |x, mask| {
+                let x = names(x, "seq");
+                attend(x, x, x, mask.named(["batch", "seq"]).unsqueeze(1).unsqueeze(1))
+            },
+            |x, mask| attend(x, x, x, mask.reshape([2, 1, 1, 2])),
+        ),
+        (
+            |x, mask| attend(names(x, "q"), names(x, "k"), x, mask.named(["k", "q"])),
+            |x, mask| attend(x, x, x, mask.t()),
+        ),
+        (
+            |x, mask| {
+                let keys = names(x, "k").select("head", 0);
+                let values = keys.rename("depth", "out").t();
+                attend(names(x, "q"), keys, values, mask.named(["batch", "k"]))
+            },
+            |x, mask| attend(x, x.narrow(1, 0, 1), x.narrow(1, 0, 1), mask.reshape([2, 1, 1, 2])),
+        ),
+        (
+            |x, _| names(x, "seq").set_at(s![.., 0], names(x, "seq").sum([1, 2, 3])),
+            |x, _| x.set_at(s![.., 0], x.sum([1, 2, 3]).reshape([2, 1, 1])),
+        ),
+        (
+            |x, _| {
+                let rows = Value::arange(DType::I64, 2).named(["head"]);
+                names(x, "seq").index_add("head", rows, names(x, "seq").sum([0, 2, 3]))
+            },
+            |x, _| x.index_add(1, Value::arange(DType::I64, 2), x.sum(keep([0, 2, 3]))),
+        ),
+    ];
+    for (index, (named, plain)) in cases.iter().enumerate() {
+        let [named, plain] = [named, plain].map(|case| both(&x, |x| case(x[0], x[1])));
+        assert_eq!(named?, plain?, "case {index}");
     }
     Ok(())
 }

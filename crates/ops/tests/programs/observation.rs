@@ -129,3 +129,30 @@ return %6";
     assert_refused(trace(ty("f32[n]")?, |x| scope("a", || scope("b", || x.sum(1)))), 13, &["a/b"]);
     Ok(())
 }
+
+#[test]
+fn a_check_runs_in_a_function_that_gives_nothing() {
+    let users: [fn(Value); 4] = [
+        |x| cond(x.any(..), || x.check("inner"), || ()),
+        |x| vmap(&x, 0, |x| x.check("inner")),
+        |x| scan((), &x, |(), x| (x.check("inner"), ())).0,
+        |x| checkpoint(|| x.check("inner")),
+    ];
+    for user in users {
+        let last = |x: &[Value]| {
+            user(x[0]);
+            x[0]
+        };
+        assert_refused(both(&[vector(&[true, false])], last), 191, &["inner"]);
+    }
+}
+
+#[test]
+fn eager_code_runs_no_effect_after_an_error() {
+    let divided = eager(&vector(&[0]), |x| {
+        let quotient = x / x;
+        x.ne(0).check("too late");
+        quotient
+    });
+    assert_refused(divided, 109, &[]);
+}
