@@ -1,7 +1,8 @@
 //! Branches and loops that are part of the program, and are decided as it runs.
 //!
 //! Each function that is given is called to record it, not at every step, and may use any value
-//! from outside. A loop's body is `Fn`, so that whatever changes, such as a generator, is a carry.
+//! from outside. Those of branches and loops are `Fn`, so that whatever changes, such as a generator,
+//! is a result or a carry.
 
 use std::panic::Location;
 
@@ -28,12 +29,16 @@ use crate::{
 /// assert_eq!(quotient.item::<i32>()?, 0);
 /// # Ok::<(), lawgrad_ops::Error>(())
 /// ```
+///
+/// Both are recorded, so a write to what one captures would happen whichever ran. It does not compile:
+///
+/// ```compile_fail,E0596
+/// fn count(mut seen: lawgrad_ops::Value, found: lawgrad_ops::Value) {
+///     lawgrad_ops::cond(found, || seen += 1, || ());
+/// }
+/// ```
 #[track_caller]
-pub fn cond<O: Values>(
-    condition: Value,
-    then: impl FnOnce() -> O,
-    otherwise: impl FnOnce() -> O,
-) -> O {
+pub fn cond<O: Values>(condition: Value, then: impl Fn() -> O, otherwise: impl Fn() -> O) -> O {
     Trace::within(Location::caller(), |trace| {
         let (builder, flag) = (&trace.builder, flag(trace, "cond", condition));
         let mut first = None;
