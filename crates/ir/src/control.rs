@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use lawgrad_shape::{Expr, Integer, Shape, Size};
+use lawgrad_shape::{Expr, Integer, MAX_RANK, Shape, Size};
 use lawgrad_storage::DType;
 use smallvec::SmallVec;
 
@@ -136,6 +136,10 @@ impl Control {
     }
 
     pub(crate) fn rule<S: Size>(&self, operands: &[Operand<'_, S>]) -> Result<Types<S>> {
+        if let (ControlKind::Scan { carries, .. }, [step]) = (self.kind, &self.regions[..]) {
+            let full = step.result_types().skip(carries).find(|ty| ty.shape.rank() == MAX_RANK);
+            full.map(|ty| stacked(ty, &Expr::ONE)).transpose()?;
+        }
         let results = self.results(&symbolic(operands)).filter(|results| !results.is_empty());
         let Some(results) = results else {
             refuse!(CONTROL_TYPE, "{} needs operands that fit its functions", self.kind.name());

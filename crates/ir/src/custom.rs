@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use lawgrad_shape::Size;
+use lawgrad_shape::{Expr, Requirements, Size};
 use lawgrad_storage::{DType, Element};
 
 use crate::{
@@ -57,11 +57,27 @@ impl Custom {
         Self(Arc::new(rules))
     }
 
-    pub(crate) fn rule<S: Size>(&self, operands: &[Operand<'_, S>]) -> Result<Types<S>> {
-        let types = self.types(&symbolic(operands))?;
+    pub(crate) fn rule<S: Size>(
+        &self,
+        operands: &[Operand<'_, S>],
+        requirements: &mut Requirements,
+    ) -> Result<Types<S>> {
+        let (name, operands) = (self.name(), symbolic(operands));
+        let types = self.types(&operands)?;
         if types.is_empty() {
-            refuse!(CUSTOM_RULE, "{} needs a type rule that gives a result", self.name());
+            refuse!(CUSTOM_RULE, "{name} needs a type rule that gives a result");
         }
+        let symbols = |types: &[Type]| {
+            Vec::from_iter(types.iter().flat_map(|ty| ty.shape.dims()).flat_map(Expr::symbols))
+        };
+        let known = symbols(&operands);
+        if let Some(symbol) = symbols(&types).iter().find(|symbol| !known.contains(symbol)) {
+            refuse!(
+                CUSTOM_RULE,
+                "{name} needs sizes that follow from its inputs, but {symbol} does not"
+            );
+        }
+        types.iter().try_for_each(|ty| ty.shape.require_nonnegative(requirements))?;
         types.into_iter().map(|ty| ty.with_names(AxisNames::NONE).over()).collect()
     }
 }

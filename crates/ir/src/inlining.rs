@@ -104,7 +104,7 @@ impl<'a, 'b> Inlining<'a, 'b> {
             }
             axes.extend(port.ty.shape.dims().iter().zip(given.shape.dims()));
         }
-        self.sizes = solve(axes)?;
+        self.sizes = solve(builder, axes)?;
         for requirement in program.signature().requirements.iter() {
             let requirement = requirement.substitute(|symbol| self.sizes.get(symbol).cloned())?;
             builder.require(|known| known.require(requirement))?;
@@ -177,8 +177,9 @@ impl<'a, 'b> Inlining<'a, 'b> {
     }
 }
 
-/// Sizes for the symbols on the left of each pair, which may make it equal to the right.
-fn solve(mut axes: Vec<(&Expr, &Expr)>) -> Result<BTreeMap<Symbol, Expr>> {
+/// Sizes for the symbols on the left of each pair, which may make it equal to the right. One that
+/// comes out of a formula is required not to be negative.
+fn solve(builder: &Builder, mut axes: Vec<(&Expr, &Expr)>) -> Result<BTreeMap<Symbol, Expr>> {
     let mut sizes = BTreeMap::new();
     // A symbol that stands alone is trusted first; one inside a formula may need the others.
     axes.sort_by_key(|(declared, _)| declared.as_symbol().is_none());
@@ -192,7 +193,11 @@ fn solve(mut axes: Vec<(&Expr, &Expr)>) -> Result<BTreeMap<Symbol, Expr>> {
                 |value: Expr| declared.substitute(|x| Some(sizes.get(x).unwrap_or(&value).clone()));
             let (Ok(intercept), Ok(next)) = (at(Expr::ZERO), at(Expr::ONE)) else { continue };
             let (rise, slope) = (given.try_sub(&intercept)?, next.try_sub(&intercept)?);
-            if let Some(size) = rise.exact_div(&slope).filter(|_| !slope.is_zero()) {
+            let is_size = |size: &Expr| {
+                declared.as_symbol().is_some()
+                    || builder.require(|known| known.require_at_most(&Expr::ZERO, size))
+            };
+            if let Some(size) = rise.exact_div(&slope).filter(|x| !slope.is_zero() && is_size(x)) {
                 sizes.insert(unknown, size);
                 solved = true;
             }

@@ -27,7 +27,7 @@ impl<S: Size> Primitive<S> {
             Self::Spatial(op) => op.rule(operands, requirements),
             Self::Linalg(op) => op.rule(operands, requirements),
             Self::Control(op) => op.rule(operands),
-            Self::Custom(op) => op.rule(operands),
+            Self::Custom(op) => op.rule(operands, requirements),
             _ => self.rule(operands, requirements).map(|ty| smallvec![ty]),
         };
         let described = operands.iter().map(|(dtype, shape)| format!("{dtype}{shape}"));

@@ -6,7 +6,7 @@
 use std::panic::Location;
 
 use lawgrad_ir::{
-    AxisNames, Call, Error, Inlining, Port, Result, Signature, Term, Type, code, refuse,
+    Assignment, AxisNames, Call, Error, Inlining, Port, Result, Signature, Term, Type, code, refuse,
 };
 use lawgrad_shape::{Expr, Shape, normalize_axis};
 
@@ -104,15 +104,25 @@ impl Again<'_> {
 }
 
 impl Program {
-    /// The program that `body` records. It has the same state, and the inputs that `declare` makes.
+    /// The program that `body` records. It has the same state, and the inputs that `declare` makes,
+    /// with `sizes` in place of those symbols.
     fn again(
         &self,
         caller: Caller,
+        sizes: &Assignment,
         mut declare: impl FnMut(&Again<'_>, usize, &Port) -> Value,
         body: impl FnOnce(&mut Again<'_>) -> Result<()>,
     ) -> Result<Self> {
         let Signature { state, inputs, .. } = self.signature();
+        let sized = |ports: &[Port]| -> Result<Vec<Port>> {
+            let size = |symbol: &_| sizes.get(symbol).map(Expr::from);
+            ports
+                .iter()
+                .map(|x| Ok(Port { name: x.name.clone(), ty: x.ty.substitute(size)? }))
+                .collect()
+        };
         let program = Trace::new(caller, None).open(|trace| {
+            let (state, inputs) = (sized(state)?, sized(inputs)?);
             let state = state.iter().map(|Port { name, ty }| {
                 trace.named(trace.builder.state(name, ty.clone()), ty.names.clone())
             });
@@ -150,6 +160,7 @@ impl Program {
         let places = located(select("input", &self.signature().inputs, paths.iter().copied()))?;
         self.again(
             Location::caller(),
+            &Assignment::default(),
             |again, _, port| again.input(&port.name, port.ty.clone()),
             |again| body(again, &places),
         )
@@ -296,7 +307,7 @@ impl Program {
                 |ty| again.input(name, ty),
             )
         };
-        self.again(Location::caller(), declare, |again| {
+        self.again(Location::caller(), &Assignment::default(), declare, |again| {
             if !signature.state.is_empty() {
                 refuse!(
                     MAPPED_AXIS,
@@ -337,7 +348,8 @@ impl Program {
         })
     }
 
-    /// The program that holds `weights` in place of the inputs that their paths name.
+    /// The program that holds `weights` in place of the inputs that their paths name. A symbol that
+    /// they determine becomes a number.
     #[track_caller]
     pub fn bind(&self, weights: &impl Tree<Tensor>) -> Result<Self> {
         let (ports, entries) = (&self.signature().inputs, weights.leaves());
@@ -359,7 +371,12 @@ impl Program {
                 Some(tensor) => again.trace.value(again.trace.builder.constant(tensor.0.clone())),
                 None => again.input(name, ty.clone()),
             };
-        self.again(Location::caller(), declare, |again| {
+        let (inputs, given): (Vec<_>, Vec<_>) = (ports.iter().zip(&tensors))
+            .filter_map(|(port, x)| x.map(|x| (port.clone(), (x.dtype(), x.0.shape()))))
+            .unzip();
+        // Weights that do not fit are refused as the program is recorded on them.
+        let sizes = Signature { inputs, ..Signature::default() }.solve(&given).unwrap_or_default();
+        self.again(Location::caller(), &sizes, declare, |again| {
             let outputs = again.run(&[], &[]);
             again.outputs(None, &outputs);
             Ok(())

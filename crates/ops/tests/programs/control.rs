@@ -174,3 +174,11 @@ fn mistakes_are_named() {
     assert!(both(&x, |x| grad(&x[0], |&x| nest(x, 30).sum(..))).is_ok());
     assert_refused(both(&x, |x| nest(x[0], 33)), 183, &["32"]);
 }
+
+#[test]
+fn a_scan_cannot_stack_the_highest_rank() -> Result<()> {
+    let x = [Tensor::ones(DType::F32, [1; 16])?];
+    assert_eq!(both(&x, |x| iterate(2, x[0], |x| (x, ())).0)?, x[0]);
+    assert_refused(both(&x, |x| iterate(2, x[0], |x| (x, x)).1), 1, &["at most 16"]);
+    Ok(())
+}

@@ -174,3 +174,28 @@ fn the_cost_counts_arithmetic_and_live_memory() -> Result<()> {
     assert_refused(traced.program().cost(&[]), 36, &["b"]);
     Ok(())
 }
+
+/// Zeros of the type that its text spells.
+struct Zeros(&'static str);
+
+impl Operation for Zeros {
+    fn name(&self) -> &'static str {
+        "zeros"
+    }
+
+    fn types(&self, _: &[Type]) -> Result<Vec<Type>> {
+        Ok(vec![ty(self.0)?])
+    }
+
+    fn run(&self, _: &[KernelInput<'_>], _: &mut [KernelOutput<'_>]) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn the_sizes_of_a_type_rule_are_checked() -> Result<()> {
+    let traced = |text| trace(ty("f32[n]")?, |x| custom::<1>(Zeros(text), &[x]));
+    assert_eq!(traced("f32[n-1]")?.signature().requirements.to_string(), "0 <= (n-1)");
+    assert_refused(traced("f32[k]"), 185, &["zeros", "k does not"]);
+    Ok(())
+}

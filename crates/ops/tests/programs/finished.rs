@@ -1,10 +1,10 @@
 //! Calls by name, and the transforms of a finished program.
 
 use lawgrad_ops::{
-    Device, Named, Program, Result, Tensor, Value, eager, grad, trace, trace_mut, ty, vmap,
+    DType, Device, Named, Program, Result, Tensor, Value, eager, grad, trace, trace_mut, ty, vmap,
 };
 
-use crate::{assert_refused, vector};
+use crate::{assert_refused, both, vector};
 
 fn named<T: Clone>(entries: &[(&str, &T)]) -> Named<T> {
     entries.iter().map(|&(name, x)| (name.to_owned(), x.clone())).collect()
@@ -82,8 +82,6 @@ fn a_program_is_called_by_name() -> Result<()> {
     assert_refused(p.grad("y", &["w"]), 124, &["float scalar"]);
     assert_refused(p.with_names(&["a"], &[]), 190, &["position 0"]);
 
-    let bound = p.bind(&named(&[("w", &vector(&[1f32, 2.0]))]));
-    assert_refused(bound, 122, &["input x", "declared f32[n]"]);
     let traced = trace((ty("f32[2]")?, ty("f32[b, 2]")?), |(w, x)| x.matmul(w))?
         .with_names(&["w", "x"], &["y"])?;
     let bound = traced.program().bind(&named(&[("w", &x)]))?.compile(Device::Cpu)?;
@@ -118,5 +116,29 @@ fn a_traced_function_is_called_at_other_sizes_with_its_requirements() -> Result<
     assert_eq!(outer.compile(Device::Cpu)?.run(&x)?, Tensor::from_array([[3f32, 8.0]])?);
     assert_refused(trace(ty("f32[k]")?, |x| pairs.call(&x)), 122, &["f32[k], declared f32[(2*n)]"]);
     assert_refused(trace(ty("f32[0]")?, |x| pairs.call(&x)), 37, &[]);
+    Ok(())
+}
+
+#[test]
+fn a_call_admits_the_sizes_that_a_run_does() -> Result<()> {
+    let longer = trace(ty("f32[n+1]")?, |x| x * 2)?;
+    let caller = trace(ty("f32[m]")?, |x| longer.call(&x))?;
+    assert_eq!(caller.signature().requirements.to_string(), "0 <= (m-1)");
+    assert_refused(both(&[vector::<f32>(&[])], |x| longer.call(&x[0])), 122, &["f32[0]"]);
+    Ok(())
+}
+
+#[test]
+fn bound_weights_fix_the_symbols_that_they_share() -> Result<()> {
+    let types = (ty("f32[b, n]")?, ty("f32[n]")?);
+    let step = trace_mut(ty("f32[n]")?, types, |total, (x, w)| *total += (x * w).sum(0))?;
+    let program = step.program().with_names(&["x", "w"], &[])?;
+    let bound = program.bind(&named(&[("w", &vector(&[1f32, 10.0]))]))?;
+    assert_eq!(bound.signature().inputs[0].ty, ty("f32[b, 2]")?);
+    let mut total = vector(&[0f32, 1.0]);
+    let x = named(&[("x", &Tensor::ones(DType::F32, [3, 2])?)]);
+    bound.compile(Device::Cpu)?.run_mut(&mut total, &x)?;
+    assert_eq!(total, vector(&[3f32, 31.0]));
+    assert_refused(program.bind(&named(&[("w", &vector(&[1]))])), 122, &["i32[1]"]);
     Ok(())
 }
