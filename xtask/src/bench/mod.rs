@@ -22,8 +22,8 @@ pub(crate) struct Options {
     /// contiguous, transposed, eager, compiled, forward and backward, as in `sweep/exp,log/f32/large`.
     #[arg(default_value = "", hide_default_value = true)]
     prefix: String,
-    /// Time the peers too. They are installed under target/, unless LAWGRAD_PEERS_PYTHON names an
-    /// interpreter that has them
+    /// Time the peers too. They are built and installed under target/, unless for the Python ones
+    /// LAWGRAD_PEERS_PYTHON names an interpreter that has them
     #[arg(long)]
     peers: bool,
     /// Print a line of JSON for each workload and peer in place of the table
