@@ -32,7 +32,7 @@ const BRIEF: usize = 4096;
 const SHALLOW: usize = 96;
 
 /// The bytes of the right operand that can stay in the first-level cache.
-const NEAR_BYTES: usize = 20 << 10;
+pub(super) const NEAR_BYTES: usize = 20 << 10;
 
 /// Whether `depth` rows of `right`, for `height` rows of the result, are better read where they lie than packed.
 fn stays<T>(right: Rows<'_, T>, [height, depth]: [usize; 2]) -> bool {

@@ -133,6 +133,16 @@ impl Matmul {
     /// The rows and columns of each task's block of the result.
     fn partition(&self, threads: usize, panel: usize) -> [usize; 2] {
         let all_rows = self.walk.count / self.columns;
+        let bytes = self.inner.saturating_mul(self.columns).saturating_mul(self.accumulator.size());
+        let share = all_rows.div_ceil(threads);
+        // A small operand needs no packing, and whole rows keep threads off each other's cache lines.
+        // Rounding up to whole tiles favours the caller, which starts first.
+        if self.right.has_lines(1)
+            && bytes <= blocking::NEAR_BYTES
+            && (2 * tile::ROWS..=48).contains(&share)
+        {
+            return [share.next_multiple_of(tile::ROWS), self.columns];
+        }
         // Tasks that share columns each pack them, which pays only over enough rows.
         let enough = if self.right.is_transposed() { 128 } else { 48 };
         let panels = self.columns.div_ceil(panel);
