@@ -22,11 +22,14 @@
 //! This crate only re-exports: `lawgrad-ops` at its root, `lawgrad-nn` as [`nn`], and what most
 //! programs use in [`prelude`]. The feature `io` adds `lawgrad-io` as `io`, and the saving,
 //! loading and drawing of a [`Program`].
+//! `models` adds `lawgrad-models` as well, and `hub` lets that download.
 
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "io")]
 pub use lawgrad_io as io;
+#[cfg(feature = "models")]
+pub use lawgrad_models as models;
 pub use lawgrad_nn as nn;
 pub use lawgrad_ops::*;
 
@@ -50,3 +53,7 @@ pub mod prelude {
 #[doc = include_str!("../../../docs/files.md")]
 #[doc = include_str!("../../../docs/saved-programs.md")]
 struct Manual;
+
+#[cfg(all(doctest, feature = "models"))]
+#[doc = include_str!("../../../docs/models.md")]
+struct ManualOfModels;
