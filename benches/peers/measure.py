@@ -12,11 +12,13 @@ from time import perf_counter
 import adam
 import eager
 import fused
+import pretrained
 import train
 import transform
 from workload import Call, Group
 
-WORKLOADS: Group = train.WORKLOADS | adam.WORKLOADS | transform.WORKLOADS | fused.WORKLOADS | eager.WORKLOADS
+WORKLOADS: Group = train.WORKLOADS | adam.WORKLOADS | transform.WORKLOADS
+WORKLOADS |= fused.WORKLOADS | eager.WORKLOADS | pretrained.WORKLOADS
 
 TOTAL_S = 2.0
 SAMPLE_S = 2e-3

@@ -4,6 +4,7 @@ mod adam;
 mod data;
 mod eager;
 mod fused;
+mod pretrained;
 mod train;
 mod transform;
 
@@ -15,6 +16,7 @@ fn main() -> anyhow::Result<()> {
             transform::WORKLOADS,
             fused::WORKLOADS,
             eager::WORKLOADS,
+            pretrained::WORKLOADS,
         ]
         .concat(),
     )

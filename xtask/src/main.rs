@@ -22,9 +22,9 @@ enum Task {
     Laws(laws::Options),
     /// Time the benchmarks, and the peers beside them
     Bench(bench::Options),
-    /// Compare values and gradients with PyTorch's, on its own operator samples
+    /// Compare operations with PyTorch's, and models with those of transformers and timm
     ///
-    /// PyTorch is installed under target/, unless LAWGRAD_PEERS_PYTHON names an interpreter that has it.
+    /// They are installed under target/, unless LAWGRAD_PEERS_PYTHON names an interpreter that has them.
     Oracle(oracle::Options),
 }
 

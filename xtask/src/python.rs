@@ -12,6 +12,9 @@ use crate::process;
 /// The pinned requirements of every peer.
 pub(crate) const ALL_PEERS: &str = "requirements.txt";
 
+/// Those of PyTorch, transformers and timm.
+pub(crate) const MODELS: &str = "requirements-models.txt";
+
 /// Those of PyTorch alone.
 pub(crate) const PYTORCH: &str = "requirements-torch.txt";
 

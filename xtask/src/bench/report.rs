@@ -22,6 +22,11 @@ const GOALS: &[(&str, f64)] = &[
     ("eager/sum_columns", 1.0),
     ("eager/matmul_64", 1.4),
     ("eager/matmul_1024", 1.0),
+    ("infer/minilm_1x16", 1.6),
+    ("infer/minilm_8x128", 1.25),
+    ("infer/resnet18", 1.0),
+    ("decode/gpt2", 1.2),
+    ("decode/smollm2", 3.0),
 ];
 
 /// The multiple of its floor at which a workload is as fast as any goal asks.
