@@ -106,6 +106,7 @@ impl Bert {
     pub fn forward(&self, ids: Value, mask: Option<Value>, segments: Option<Value>) -> Value {
         let [batch, length] = token_sizes(ids);
         length.require_le(self.context());
+        #[allow(clippy::manual_map, reason = "a closure would lose the caller's line")]
         let seen = match mask {
             Some(mask) => Some(real_tokens(mask, batch, length).unsqueeze(1).unsqueeze(1)),
             None => None,

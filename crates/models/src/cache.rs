@@ -83,7 +83,7 @@ impl<'c> Pass<'c> {
         let first = cache.as_ref().and_then(|cache| cache.layers.first());
         let past: Dim = match first {
             Some(layer) => layer.keys.size(-2),
-            None => length * 0,
+            None => length - ids.size(1),
         };
         (past + length).require_le(context);
         let places = Value::arange(DType::I64, length) + past;
