@@ -41,6 +41,8 @@ pub enum Running {
 pub struct Cumulation {
     lines: Lines,
     backwards: bool,
+    /// Whether contiguous lines are worth laying across lanes. An integer's step is too quick for that.
+    in_lanes: bool,
     /// Those of the first and the last input.
     offsets: [usize; 2],
     typed: fn(&Self, Cpu, [&[u8]; 2], &mut [u8]),
@@ -105,7 +107,8 @@ impl Cumulation {
         operands.iter().for_each(|&(dtype, layout)| footprint.reads(dtype, layout));
         footprint.writes(dtype.size(), first.count());
         let (lines, offsets) = (Lines::new(first, axis)?, [first.offset(), last.offset()]);
-        Ok(Self { lines, backwards, offsets, typed, footprint })
+        let in_lanes = dtype.is_float() && lines.terms >= LANES;
+        Ok(Self { lines, backwards, in_lanes, offsets, typed, footprint })
     }
 
     fn run_as<T: Pod + Send + Sync, S: Copy + Sync>(
@@ -124,7 +127,7 @@ impl Cumulation {
                 return dispatch!(cpu, _ => self.columns([a, b], &mut block, start, step));
             }
             let (mut first, mut out) = (block.rows().start, block.whole_rows(block.rows()));
-            while terms >= LANES && out.len() >= LANES * terms {
+            while self.in_lanes && out.len() >= LANES * terms {
                 let lines;
                 (lines, out) = out.split_at_mut(LANES * terms);
                 self.across_lanes(cpu, [&a[first..], &b[first..]], lines, start, step);
