@@ -52,7 +52,8 @@ pub(crate) fn position(
 pub(crate) fn copy_typed<T: Copy>(data: &[T], first: usize, step: isize, target: &mut [T]) {
     match step {
         0 => target.fill(data[first]),
-        1 => target.copy_from_slice(&data[first..][..target.len()]),
+        // A few elements cost less than a call of `memcpy`.
+        1 if target.len() > 4 => target.copy_from_slice(&data[first..][..target.len()]),
         _ => {
             for (index, cell) in target.iter_mut().enumerate() {
                 *cell = data[first.wrapping_add_signed(index as isize * step)];

@@ -13,6 +13,9 @@ pub(super) const MAX_OPERANDS: usize = 8;
 /// The elements in the largest block.
 pub(super) const MAX_BLOCK: usize = 256;
 
+/// The elements in the widest vector.
+const MAX_LANES: usize = 16;
+
 /// What one link does to the accumulator `x`, with its operand `y`.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Step {
@@ -68,56 +71,52 @@ pub(super) enum Link {
 
 /// Starts from operand 0, applies `links` and stores in `out`.
 pub(super) fn run(cpu: Cpu, links: &[Link], operands: &[&[f32]], out: &mut [f32]) {
-    let done = blocks(cpu, links, operands, out);
-    let rest = out.len() - done;
-    let block = dispatch!(cpu, simd => block_len(simd));
-    if rest > 0 && done > 0 {
-        // The last block steps back over the one before.
-        let (first, mut last) = (out.len() - block, [&[][..]; MAX_OPERANDS]);
-        last.iter_mut().zip(operands).for_each(|(last, operand)| *last = &operand[first..]);
-        blocks(cpu, links, &last, &mut out[first..]);
-    } else if rest > 0 {
-        let mut padded = [[0.0; MAX_BLOCK]; MAX_OPERANDS + 1];
+    let len = out.len();
+    if len < MAX_LANES {
+        let mut padded = [[0.0; MAX_LANES]; MAX_OPERANDS + 1];
         let [result, copies @ ..] = &mut padded;
         for (copy, operand) in copies.iter_mut().zip(operands) {
-            copy[..rest].copy_from_slice(&operand[..rest]);
+            copy[..len].copy_from_slice(&operand[..len]);
         }
-        blocks(cpu, links, &copies.each_ref().map(|copy| &copy[..block]), &mut result[..block]);
-        out.copy_from_slice(&result[..rest]);
+        vectors(cpu, links, &copies.each_ref().map(|copy| &copy[..]), result);
+        out.copy_from_slice(&result[..len]);
+    } else if vectors(cpu, links, operands, out) < len {
+        // The last vector steps back over the one before.
+        let (first, mut last) = (len - MAX_LANES, [&[][..]; MAX_OPERANDS]);
+        last.iter_mut().zip(operands).for_each(|(last, operand)| *last = &operand[first..]);
+        vectors(cpu, links, &last, &mut out[first..]);
     }
 }
 
-/// Half of the level's vector registers.
-#[inline(always)]
-fn block_len<S: Simd>(_: S) -> usize {
-    if S::f32s::LEN == 16 { MAX_BLOCK } else { 8 * S::f32s::LEN }
-}
-
-/// Covers as many whole blocks as fit in `out`, and returns their length.
+/// Covers as many whole vectors as fit in `out`, and returns their length. A block of them takes half
+/// of the level's registers.
 #[inline(never)]
-fn blocks(cpu: Cpu, links: &[Link], operands: &[&[f32]], out: &mut [f32]) -> usize {
+fn vectors(cpu: Cpu, links: &[Link], operands: &[&[f32]], out: &mut [f32]) -> usize {
     #[inline(always)]
     fn at_level<S: Simd>(simd: S, links: &[Link], operands: &[&[f32]], out: &mut [f32]) -> usize {
-        if const { S::f32s::LEN == 16 } {
-            interpret::<S, 16>(simd, links, operands, out);
+        let done = if const { S::f32s::LEN == 16 } {
+            interpret::<S, 16>(simd, links, operands, out, 0)
         } else {
-            interpret::<S, 8>(simd, links, operands, out);
-        }
-        out.len() - out.len() % block_len(simd)
+            interpret::<S, 8>(simd, links, operands, out, 0)
+        };
+        interpret::<S, 1>(simd, links, operands, out, done)
     }
     dispatch!(cpu, simd => at_level(simd, links, operands, out))
 }
 
+/// Covers whole blocks of `N` vectors from `start` on, and returns where they end.
 #[inline(always)]
 fn interpret<S: Simd, const N: usize>(
     simd: S,
     links: &[Link],
     operands: &[&[f32]],
     out: &mut [f32],
-) {
+    mut start: usize,
+) -> usize {
     let lanes = S::f32s::LEN;
-    for (block, out) in out.chunks_exact_mut(N * lanes).enumerate() {
-        let span = block * N * lanes..(block + 1) * N * lanes;
+    for out in out[start..].chunks_exact_mut(N * lanes) {
+        let span = start..start + N * lanes;
+        start = span.end;
         let mut accumulator = [S::f32s::splat(simd, 0.0); N];
         let first = &operands[0][span.clone()];
         for (i, x) in accumulator.iter_mut().enumerate() {
@@ -154,4 +153,5 @@ fn interpret<S: Simd, const N: usize>(
             x.store_slice(out);
         }
     }
+    start
 }
