@@ -79,7 +79,9 @@ fn part<'b>(
         }
         (Primitive::Matmul, _) if c.rank() == 0 => c * x[1 - index],
         // A vector's cotangent needs no other shape, so what uses it can be the product's epilogue.
-        (Primitive::Matmul, 0) if c.rank() == 1 && shape.rank() == 1 => c.matmul(x[1].transpose(0, 1)),
+        (Primitive::Matmul, 0) if c.rank() == 1 && shape.rank() == 1 => {
+            c.matmul(x[1].transpose(0, 1))
+        }
         (Primitive::Matmul, 1) if c.rank() == 1 && shape.rank() == 1 => c.matmul(x[0]),
         (Primitive::Matmul, _) => matmul(x[0], x[1], index, c)?.reshape(shape),
         _ => return Err(nonlinear(primitive.name())),

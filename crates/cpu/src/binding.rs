@@ -35,8 +35,9 @@ pub(crate) struct Binding {
     pub(crate) arguments: Vec<Type<usize>>,
     /// One for each step.
     pub(crate) tasks: Vec<Task>,
-    /// The elements in each buffer.
+    /// The elements in each buffer, and the bytes.
     pub(crate) counts: Vec<usize>,
+    pub(crate) bytes: Vec<usize>,
     /// The bytes in each slot, in the scratch that steps share, and in all of those.
     pub(crate) slots: Vec<usize>,
     pub(crate) scratch: usize,
@@ -78,6 +79,11 @@ impl Binding {
         Ok(Self {
             arguments: Vec::new(),
             tasks,
+            bytes: counts
+                .iter()
+                .zip(&plan.buffers)
+                .map(|(count, buffer)| count.saturating_mul(buffer.ty.dtype.size()))
+                .collect(),
             counts,
             working_bytes: slots.iter().fold(scratch, |sum, &bytes| bytes.saturating_add(sum)),
             slots,

@@ -129,7 +129,7 @@ impl Frame {
         let (plan, carries) = (runner.plan(), kind.loop_counts().0);
         let binding = Binding::at(plan, &runner.codes, sizes)?;
         let width = |id: usize| plan.buffers[id].ty.dtype.size();
-        let bytes = |id: usize| binding.counts[id].saturating_mul(width(id));
+        let bytes = |id: usize| binding.bytes[id];
         let arguments = plan.signature.state.len() + plan.signature.inputs.len();
         let mut own: Vec<_> = runner.fresh.iter().map(|&id| bytes(id)).collect();
         let (mut moves, mut results) = (Vec::new(), Vec::new());

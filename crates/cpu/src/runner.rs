@@ -35,8 +35,8 @@ pub(crate) struct Runner {
     /// A run's memory is a table of the arguments, the constants, the fresh buffers and the slots.
     /// This is each buffer's place in it.
     pub(crate) places: Vec<usize>,
-    /// The places that each step reads.
-    reads: Vec<SmallVec<[usize; 4]>>,
+    /// One for each step.
+    accesses: Vec<Access>,
     /// Whether each argument is overwritten.
     overwritten: Vec<bool>,
     pub(crate) constants: Vec<HostTensor>,
@@ -46,6 +46,13 @@ pub(crate) struct Runner {
     kept_bytes: usize,
     /// One for each of the most runs that there have been at once.
     workspaces: Mutex<Vec<Workspace>>,
+}
+
+/// The places that a step reads, and the buffers that it writes with theirs.
+#[derive(Debug)]
+struct Access {
+    reads: Box<[usize]>,
+    writes: Box<[(BufferId, usize)]>,
 }
 
 /// What a run reuses from the one before.
@@ -108,9 +115,12 @@ impl Runner {
         }
         let appends = plan.steps.iter().filter(|step| matches!(step.work, Work::Append(_)));
         let growing = appends.map(|step| places[step.writes[0]]).collect();
-        let read = |step: &Step| step.work.reads().map(|view| places[view.buffer]).collect();
+        let access = |step: &Step| Access {
+            reads: step.work.reads().map(|view| places[view.buffer]).collect(),
+            writes: step.writes.iter().map(|&id| (id, places[id])).collect(),
+        };
         Ok(Self {
-            reads: plan.steps.iter().map(read).collect(),
+            accesses: plan.steps.iter().map(access).collect(),
             growing,
             plan,
             codes,
@@ -253,12 +263,13 @@ impl Runner {
         table: &mut [Memory<'_>],
         scratch: &mut [u8],
     ) -> Result<()> {
-        let bytes = |id: BufferId| binding.counts[id] * self.plan.buffers[id].ty.dtype.size();
         // What a step writes leaves the table meanwhile, so that the rest can be read.
         let mut lent: SmallVec<[&mut [u8]; MAX_LOOP_OUTPUTS]> = SmallVec::new();
-        for ((step, task), reads) in self.plan.steps.iter().zip(&binding.tasks).zip(&self.reads) {
-            for &id in &step.writes {
-                match &mut table[self.places[id]] {
+        for (index, (task, Access { reads, writes })) in
+            binding.tasks.iter().zip(&self.accesses).enumerate()
+        {
+            for &(_, place) in writes {
+                match &mut table[place] {
                     Memory::Own(memory) => lent.push(mem::take(memory)),
                     Memory::Shared(_) => unreachable!("a step writes only what the run owns"),
                 }
@@ -268,18 +279,18 @@ impl Runner {
                 let mut inputs: SmallVec<[_; MAX_LOOP_INPUTS + 4]> = SmallVec::new();
                 let mut outputs: SmallVec<[_; MAX_LOOP_OUTPUTS]> = SmallVec::new();
                 reads.iter().for_each(|&place| inputs.push(table[place].bytes()));
-                for (memory, &id) in lent.iter_mut().zip(&step.writes) {
-                    outputs.push(&mut memory[..bytes(id)]);
+                for (memory, &(id, _)) in lent.iter_mut().zip(writes) {
+                    outputs.push(&mut memory[..binding.bytes[id]]);
                 }
                 match task {
                     Task::Routine(routine) => routine.run(cpu, &inputs, &mut outputs, scratch),
                     _ => task.run(cpu, &inputs, &mut outputs),
                 }
             };
-            for &id in step.writes.iter().rev() {
-                table[self.places[id]] = Memory::Own(lent.pop().unwrap_or_default());
+            for &(_, place) in writes.iter().rev() {
+                table[place] = Memory::Own(lent.pop().unwrap_or_default());
             }
-            outcome.map_err(|error| error.blaming(&step.origin))?;
+            outcome.map_err(|error| error.blaming(&self.plan.steps[index].origin))?;
         }
         Ok(())
     }

@@ -115,6 +115,16 @@ fn gather<T: Pod>(walk: &Walk, access: &Access, data: &[u8], start: usize, targe
         (&[.., height, row], &[.., drop, step]) => (row, height, step, drop),
         (sizes, strides) => (sizes[0], 1, strides[0], 0),
     };
+    if access.pattern == Pattern::Periodic && start == 0 && row < target.len() {
+        // The rows so far are copied after themselves, so short ones take few steps.
+        axes::copy_typed(data, access.offset, step, &mut target[..row]);
+        let mut done = row;
+        while done < target.len() {
+            target.copy_within(..done.min(target.len() - done), done);
+            done *= 2;
+        }
+        return;
+    }
     let (mut line, mut column) = (start / row, start % row);
     let (mut line_start, mut lines_left) = (0, 0);
     while !target.is_empty() {

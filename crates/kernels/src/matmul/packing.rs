@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use lawgrad_runtime::{Cpu, Patch, dispatch, fearless_simd::Simd};
 use lawgrad_storage::DType;
 use lawgrad_transforms::engine::transpose_matrix;
@@ -13,7 +13,7 @@ use super::{
     tile::{Geometry, Lane},
 };
 use crate::{
-    axes::{self, Strides},
+    axes::{self, Strides, by_width},
     elementwise::first_step,
     transposition::transpose,
 };
@@ -303,16 +303,23 @@ impl<'a> Matrix<'a> {
                 _ => transpose(cpu, width, source, target, size),
             };
         }
-        for (row, target) in target.chunks_mut(stride * width).take(size[0]).enumerate() {
-            let first = self.position([corner[0] + row, corner[1]]);
-            axes::copy_run(
-                width,
-                self.data,
-                first,
-                self.side.steps[1],
-                &mut target[..size[1] * width],
-            );
-        }
+        by_width!(width, copy_rows(self, corner, size, target, stride));
+    }
+}
+
+/// [`Matrix::copy`], a row at a time.
+fn copy_rows<T: Pod>(
+    matrix: &Matrix<'_>,
+    corner: [usize; 2],
+    size: [usize; 2],
+    target: &mut [u8],
+    stride: usize,
+) {
+    let (data, [down, across]) = (cast_slice::<u8, T>(matrix.data), matrix.side.steps);
+    let mut first = matrix.position(corner);
+    for row in cast_slice_mut::<u8, T>(target).chunks_mut(stride).take(size[0]) {
+        axes::copy_typed(data, first, across, &mut row[..size[1]]);
+        first = first.wrapping_add_signed(down);
     }
 }
 

@@ -197,8 +197,13 @@ impl<T: Lane> Task<'_, '_, T> {
                 for row in (1..rows.len()).filter(|_| step != all) {
                     totals.copy_within(row * step..row * step + all, row * all);
                 }
-                let mut outputs =
-                    self.blocks.each_mut().map(|block| block.whole_rows(rows.clone()));
+                let mut outputs: [&mut [u8]; MAX_OUTPUTS] = Default::default();
+                let used =
+                    self.blocks.iter_mut().take(self.matmul.epilogue.output_widths().count());
+                outputs
+                    .iter_mut()
+                    .zip(used)
+                    .for_each(|(own, block)| *own = block.whole_rows(rows.clone()));
                 machine.run(rows.start * all..rows.end * all, cast_slice(totals), &mut outputs)
             }
             Ending::InLoop(machine) => {
