@@ -27,11 +27,12 @@ fn ticks() -> Result<u64> {
 fn one_encoder_serves_many_threads_with_flat_memory_and_then_rests() -> Result<()> {
     let repository = Repository::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/bert"))?;
     let embedder = Embedder::load(&repository, Device::Cpu)?;
-    let texts = Vec::from_iter((0..24).map(|words| "a ".repeat(words)));
+    let texts = Vec::from_iter((1..=24).map(|length| [Vec::from_iter(0..length)]));
     let mut expected = Vec::new();
-    let one = growth(|| expected.extend(texts.iter().map(|text| embedder.embed(&[text]).unwrap())));
+    let one =
+        growth(|| expected.extend(texts.iter().map(|text| embedder.embed_tokens(text).unwrap())));
     let check =
-        |which: usize| assert_eq!(embedder.embed(&[&texts[which]]).unwrap(), expected[which]);
+        |which: usize| assert_eq!(embedder.embed_tokens(&texts[which]).unwrap(), expected[which]);
     let again = growth(|| (0..10 * texts.len()).for_each(|call| check(call % texts.len())));
     assert!(again <= 0, "the same calls again took {again} more bytes");
 
