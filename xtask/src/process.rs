@@ -37,6 +37,13 @@ pub(crate) fn operations(profile: &str) -> Result<Utf8PathBuf> {
 fn executables(arguments: &[&str], target: &str) -> Result<HashMap<PackageId, Utf8PathBuf>> {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(arguments).arg("--message-format=json-render-diagnostics");
+    // `cargo run` set these for this program. A build script that watches them would run again.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(&name);
+        }
+    }
     let mut executables = HashMap::new();
     for message in Message::parse_stream(stdout(&mut cargo)?.as_bytes()) {
         if let Message::CompilerArtifact(artifact) = message?
