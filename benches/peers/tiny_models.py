@@ -151,13 +151,13 @@ def transformer(
 
 
 def language(architecture: str, **fields: Any) -> tuple[str, Callable[[Path], None]]:
-    usual = {"intermediate_size": 24, "num_key_value_heads": 2}
+    usual: dict[str, Any] = {"intermediate_size": 24, "num_key_value_heads": 2}
     usual = {"bos_token_id": 0, "eos_token_id": 0} if "GPT2" in architecture else usual
     return "language", partial(transformer, architecture, **usual | fields)
 
 
 def encoder(architecture: str, **fields: Any) -> tuple[str, Callable[[Path], None]]:
-    usual = {"hidden_dim" if "Distil" in architecture else "intermediate_size": 24}
+    usual: dict[str, Any] = {"hidden_dim" if "Distil" in architecture else "intermediate_size": 24}
     return "encoder", partial(transformer, architecture, **usual | fields)
 
 
