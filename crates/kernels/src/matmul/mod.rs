@@ -8,6 +8,7 @@ mod blocking;
 pub(crate) mod dots;
 pub(crate) mod finish;
 mod narrow;
+mod outer;
 pub(crate) mod packing;
 mod sparse;
 mod tail;

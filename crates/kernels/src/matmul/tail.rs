@@ -55,6 +55,21 @@ impl Tail {
         Matcher { formula, inputs, columns }.activated(output)
     }
 
+    /// Whether it stores the product as it is.
+    pub(super) fn is_plain(&self) -> bool {
+        matches!(
+            self,
+            Self {
+                scale: None,
+                subtract: false,
+                accumulate: false,
+                addend: None,
+                relu: false,
+                gate: None
+            }
+        )
+    }
+
     pub(super) fn with_data<'a, T: Lane>(&self, inputs: &[&'a [u8]]) -> Finish<'a, T> {
         let rows = |Source { input, offset, step }| Rows {
             cells: &cast_slice(inputs[input])[offset..],

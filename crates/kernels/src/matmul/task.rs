@@ -8,9 +8,11 @@ use lawgrad_runtime::{Block, Cpu, dispatch};
 use super::{
     DEPTH, Matmul, blocking, dots,
     finish::{Finish, Rows},
-    narrow,
+    narrow, outer,
     packing::Stash,
-    sparse, thin,
+    sparse,
+    tail::Tail,
+    thin,
     tile::{Geometry, Lane},
 };
 use crate::{Error, MAX_OUTPUTS, elementwise::Machine, scratch::Scratch};
@@ -22,6 +24,8 @@ enum Path {
     Tiny,
     /// One row by contiguous columns.
     Dots,
+    /// A column by a row.
+    Outer,
     /// A few rows by rows that are not packed.
     Thin,
     /// A few columns, as the rows of the transpose.
@@ -41,6 +45,14 @@ impl Path {
             _ if inner == 0 => Self::Tiled,
             _ if is_tiny && width == columns && !left.is_widened() && !right.is_widened() => {
                 Self::Tiny
+            }
+            _ if inner == 1
+                && width >= outer::RUN
+                && left.has_lines(1)
+                && right.has_lines(1)
+                && matmul.tail.as_ref().is_some_and(Tail::is_plain) =>
+            {
+                Self::Outer
             }
             1 if left.has_lines(1) && right.has_lines(0) => Self::Dots,
             ..=thin::HEIGHT if inner >= thin::SLAB && !right.is_transposed() => Self::Thin,
@@ -89,6 +101,7 @@ pub(super) fn multiply<T: Lane>(
     // The columns taken at once, and the lengths of `packed`, `left_rows` and `totals`.
     let (span, mut lens) = match path {
         Path::Tiny | Path::Dots => (dots::SPAN, [0, 0, dots::SPAN]),
+        Path::Outer => (size[1], [0; 3]),
         Path::Thin => (thin::SPAN, thin::ROOM),
         Path::Narrow => (size[1], narrow::room(geometry, size[1], depth)),
         Path::Tiled | Path::Sparse => blocking::plan::<T>(matmul, geometry, size),
@@ -162,6 +175,7 @@ impl<T: Lane> Task<'_, '_, T> {
             }
             let block = match path {
                 Path::Dots => Self::dots,
+                Path::Outer => Self::outer,
                 Path::Thin => Self::thin_block,
                 Path::Narrow => Self::narrow,
                 _ => Self::block,

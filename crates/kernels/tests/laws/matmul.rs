@@ -52,6 +52,15 @@ pub(crate) fn laws() -> Vec<Law> {
         )
         .share(0.5),
         Law::sampled(
+            "matmul_outer_ordered",
+            "A product with one term has the bits of the same scalar loop.",
+            |source| {
+                let sizes = [source.int(1..=300), 1, source.size(THRESHOLDS[2]).min(600)];
+                holds(Product::of(source, sizes).finish(source, plain))
+            },
+        )
+        .share(0.5),
+        Law::sampled(
             "matmul_sparse_ordered",
             "A product whose left operand is 30 to 100 percent zeros of either sign has the bits of the same scalar loop, so a zero times an infinity is NaN.",
             |source| holds(Product::sparse(source).finish(source, any_epilogue)),
