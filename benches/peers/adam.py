@@ -71,7 +71,7 @@ def gpt() -> Problem:
             h = h + f.linear(f.gelu(f.linear(f.norm(h, *own[6:8]), *own[8:10])), *own[10:])
         return f.cross_entropy((f.norm(h, *w[2:4]) @ w[0].T).reshape(-1, 65), y.reshape(-1))
 
-    norm = [np.ones(128, np.float32), np.zeros(128, np.float32)]
+    norm: list[Any] = [np.ones(128, np.float32), np.zeros(128, np.float32)]
     weights = [0.1 * normal((65, 128)), 0.1 * normal((64, 128)), *norm]
     for _ in range(4):
         weights += norm + dense(384, 128) + dense(128, 128)

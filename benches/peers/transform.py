@@ -1,6 +1,7 @@
 """Programs made by transforms, in f32. Only JAX compiles all three."""
 
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ def layers(*sizes: int) -> list[Any]:
     import jax.numpy as jnp
 
     arrays = []
-    for inputs, outputs in zip(sizes, sizes[1:], strict=False):
+    for inputs, outputs in pairwise(sizes):
         arrays += [normal((outputs, inputs)) / np.float32(inputs**0.5), 0.01 * normal(outputs)]
     return [jnp.array(array) for array in arrays]
 
@@ -77,12 +78,12 @@ def jax_newton() -> Call:
         logits = x @ weights
         return (jax.nn.softplus(logits) - logits * labels).mean() + 1e-4 * (weights**2).sum()
 
-    @jax.jit
-    def step(weights: Any, *data: Any) -> Any:
+    def newton(weights: Any, *data: Any) -> Any:
         slopes, curvature = jax.grad(loss)(weights, *data), jax.hessian(loss)(weights, *data)
         return weights - jnp.linalg.solve(curvature, slopes)
 
-    labels = (normal(1024) > 0).astype(np.float32)
+    step = jax.jit(newton)
+    labels = np.heaviside(normal(1024), np.float32(0))
     inputs = [jnp.array(array) for array in (0.02 * normal(64), normal((1024, 64)), labels)]
     return lambda: step(*inputs).block_until_ready()
 
