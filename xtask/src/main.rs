@@ -22,7 +22,7 @@ enum Task {
     Laws(laws::Options),
     /// Time the benchmarks, and the peers beside them
     Bench(bench::Options),
-    /// Compare operations with PyTorch's, and models with those of transformers and timm
+    /// Compare operations with PyTorch's, models with transformers' and timm's, and files with Python's
     ///
     /// They are installed under target/, unless LAWGRAD_PEERS_PYTHON names an interpreter that has them.
     Oracle(oracle::Options),

@@ -1,5 +1,5 @@
-//! `cargo xtask oracle`: compares models with those of transformers and timm, and values and
-//! gradients with PyTorch's, on PyTorch's own samples.
+//! `cargo xtask oracle`: compares files with Python's, models with those of transformers and timm,
+//! and values and gradients with PyTorch's, on PyTorch's own samples.
 
 use std::fs;
 use std::num::NonZero;
@@ -14,7 +14,7 @@ use crate::python::{MODELS, PYTORCH, Python};
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// Compare only the operations whose PyTorch name contains this, or one of a list such as
-    /// `conv,pool`; or only the `models`, or some of them, as in `models/gpt2`
+    /// `conv,pool`; or only the `files`, the `models`, or some of those, as in `models/gpt2`
     #[arg(default_value = "", hide_default_value = true)]
     filter: String,
 }
@@ -22,7 +22,8 @@ pub(crate) struct Options {
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let passed = match options.filter.strip_prefix("models") {
         Some(rest) => models(rest.trim_start_matches('/'))?,
-        None if options.filter.is_empty() => models("")? & operations("")?,
+        None if options.filter == "files" => files()?,
+        None if options.filter.is_empty() => files()? & models("")? & operations("")?,
         None => operations(&options.filter)?,
     };
     // Each part has given its reasons, and the last one's count stays the last line.
@@ -35,6 +36,14 @@ fn operations(filter: &str) -> Result<bool> {
     let table = process::operations("dev")?;
     let page = process::workspace()?.workspace_root.join("docs/operations.md");
     let status = python.command("oracle.py", 1).arg(table).arg(page).arg("--").arg(filter).status();
+    Ok(status.context("cannot start Python")?.success())
+}
+
+/// Has each side read the files that the other writes.
+fn files() -> Result<bool> {
+    let python = Python::install(MODELS)?;
+    let status =
+        python.command("files.py", 1).arg("check").arg(process::example("convert")?).status();
     Ok(status.context("cannot start Python")?.success())
 }
 

@@ -26,6 +26,12 @@ pub(crate) fn build(arguments: &[&str], target: &str) -> Result<HashMap<PackageI
     executables(&[arguments, &[target, "--no-run"]].concat(), target)
 }
 
+/// Builds an example as `cargo test --workspace` does, so that nothing is compiled twice.
+pub(crate) fn example(name: &str) -> Result<Utf8PathBuf> {
+    let built = executables(&["build", "--workspace", "--example", name], name)?;
+    built.into_values().next().context("the example was not built")
+}
+
 /// Builds the program that answers PyTorch's calls with lawgrad.
 pub(crate) fn operations(profile: &str) -> Result<Utf8PathBuf> {
     let target = "operations";
